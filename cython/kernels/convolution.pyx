@@ -1,0 +1,294 @@
+"""Convolutions and fully connected layers, as matrix products with packed weights (see tile.pxd).
+
+Inputs that need padding or converting are first staged in scratch, a band of rows at a time.
+A band's pixels are then multiplied a block at a time, so that each panel is reused from the cache.
+"""
+
+from libc.stdint cimport uint8_t
+
+from kernels.lanes cimport store_floats
+from kernels.quantized cimport Bytes, input_flip
+from kernels.requantize cimport PAIR, ByteRange, Rounding, Scale, requantize
+from kernels.tile cimport (
+    GROUP_BYTES,
+    MAX_TILE_PIXELS,
+    PANEL_CHANNELS,
+    Runs,
+    multiply_tile,
+    sums_t,
+    tile_pixels,
+    weight_bytes,
+)
+from kernels.window cimport Corners, Range, Window, extent, inside, next_corner, origin
+from runtime.kernel cimport DONE, Outcome, bind, ceil_divide
+cimport simd.vector as v
+
+
+cdef enum:
+    BLOCK_PIXELS = 48
+
+
+cdef enum:  # operands
+    INPUT
+    PACKED
+    RUN_OFFSETS
+    OUTPUT
+    SCRATCH
+    RESIDUAL = 5  # floats: added before the clamp; may be OUTPUT
+    SCALES = 5    # bytes
+
+
+cdef struct Geometry:
+    Window window
+    Py_ssize_t out_channels
+    Py_ssize_t run_count
+    Py_ssize_t run_bytes     # once staged, in whole groups
+    Py_ssize_t band_rows     # output rows staged at a time; 0 reads the input where it is
+    Py_ssize_t staged_width  # in pixels, padding included
+
+
+cdef struct FloatConvolution:
+    Geometry geometry
+    float low
+    float high
+    bint has_residual
+
+
+cdef struct ByteConvolution:
+    Geometry geometry
+    Bytes input
+    ByteRange output
+    Rounding rounding
+    # With a weight zero point, a first panel of one vector multiplies it by each pixel's inputs.
+    bint has_weight_offset
+
+
+# Some pixels times one panel.
+cdef struct Product:
+    const char** corners  # the last repeated to fill a tile
+    Py_ssize_t pixels
+    Runs runs
+    const char* panel
+    char* output          # floats: the output itself. Bytes: TILE_VECTORS vectors of sums a pixel.
+    Py_ssize_t output_step
+    const char* addend    # floats: the residual, laid out like the output. Bytes: one vector a pixel to subtract.
+    Py_ssize_t channels   # from this panel's first to the last of all
+    float low
+    float high
+
+
+cdef inline void _finish_floats(const Product* product, v.f32* sums, Py_ssize_t first, const int pixels,
+                                const int vectors) noexcept nogil:
+    cdef v.f32 low = v.f32_splat(product.low), high = v.f32_splat(product.high), total
+    cdef Py_ssize_t step = product.output_step, at = first * step, count = product.pixels - first
+    cdef Py_ssize_t last_lanes = product.channels - (vectors - 1) * v.LANES
+    cdef const char* residual = product.addend
+    cdef char* output = product.output
+    cdef int pixel, vector
+    for pixel in range(pixels):
+        if pixel < count:
+            for vector in range(vectors):
+                total = sums[pixel * vectors + vector]
+                if residual:
+                    total = v.f32_add(total, v.f32_load(residual + at + vector * v.VECTOR_BYTES))
+                store_floats(output + at + vector * v.VECTOR_BYTES, v.f32_clamp(total, low, high),
+                             last_lanes if vector == vectors - 1 else v.LANES)
+            at += step
+
+
+cdef inline void _finish_sums(const Product* product, v.i32* sums, Py_ssize_t first, const int pixels,
+                              const int vectors) noexcept nogil:
+    cdef v.i32* output = <v.i32*>product.output + first * v.TILE_VECTORS
+    cdef const v.i32* offsets = <const v.i32*>product.addend
+    cdef int pixel, vector
+    if offsets:
+        for pixel in range(pixels):
+            for vector in range(vectors):
+                output[pixel * v.TILE_VECTORS + vector] = v.i32_sub(
+                    sums[pixel * vectors + vector], offsets[(first + pixel) * v.TILE_VECTORS])
+    else:
+        for pixel in range(pixels):
+            for vector in range(vectors):
+                output[pixel * v.TILE_VECTORS + vector] = sums[pixel * vectors + vector]
+
+
+cdef inline void _tile(const sums_t* _kind, const Product* product, Py_ssize_t first, const int pixels,
+                       const int vectors) noexcept nogil:
+    cdef sums_t[v.TILE_SUMS] sums
+    multiply_tile(&sums[0], product.corners + first, &product.runs, product.panel, pixels, vectors)
+    if sums_t is v.f32:
+        _finish_floats(product, sums, first, pixels, vectors)
+    else:
+        _finish_sums(product, sums, first, pixels, vectors)
+
+
+cdef inline void _tiles(const sums_t* kind, const Product* product, const int vectors) noexcept nogil:
+    cdef Py_ssize_t first = 0
+    while product.pixels - first > (tile_pixels(vectors) + 1) // 2:
+        _tile(kind, product, first, tile_pixels(vectors), vectors)
+        first += tile_pixels(vectors)
+    if product.pixels - first > 1:
+        _tile(kind, product, first, (tile_pixels(vectors) + 1) // 2, vectors)
+    elif product.pixels - first == 1:
+        _tile(kind, product, first, 1, vectors)
+
+
+cdef void _multiply_panel(const sums_t* kind, Product* product, int vectors) noexcept nogil:
+    """Also moves on to the next panel."""
+    if vectors == v.TILE_VECTORS:
+        _tiles(kind, product, v.TILE_VECTORS)
+    elif vectors == 1 or v.TILE_VECTORS == 2:
+        _tiles(kind, product, 1)
+    elif vectors == 2:
+        _tiles(kind, product, 2)
+    else:
+        _tiles(kind, product, v.TILE_VECTORS - 1)
+    product.panel += vectors * (
+        v.VECTOR_BYTES + product.runs.count * (product.runs.run_bytes // GROUP_BYTES) * weight_bytes(kind))
+
+
+cdef inline int _panel_vectors(Py_ssize_t channels) noexcept nogil:
+    return min(<Py_ssize_t>v.TILE_VECTORS, ceil_divide(channels, v.LANES))
+
+
+cdef inline void _float_block(const FloatConvolution* p, char** operands, Product* product,
+                              Py_ssize_t first_pixel) noexcept nogil:
+    cdef Py_ssize_t at = first_pixel * p.geometry.out_channels * sizeof(float)
+    product.output_step = p.geometry.out_channels * sizeof(float)
+    product.low, product.high = p.low, p.high
+    while product.channels > 0:
+        product.output = operands[OUTPUT] + at
+        product.addend = operands[RESIDUAL] + at if p.has_residual else NULL
+        _multiply_panel(<v.f32*>NULL, product, _panel_vectors(product.channels))
+        product.channels -= PANEL_CHANNELS
+        at += PANEL_CHANNELS * sizeof(float)
+
+
+cdef inline void _byte_block(const ByteConvolution* p, char** operands, Product* product,
+                             Py_ssize_t first_pixel) noexcept nogil:
+    cdef v.i32[(BLOCK_PIXELS + MAX_TILE_PIXELS) * v.TILE_VECTORS] sums
+    cdef v.i32[(BLOCK_PIXELS + MAX_TILE_PIXELS) * v.TILE_VECTORS] offsets
+    cdef Py_ssize_t channels = p.geometry.out_channels, channel = 0
+    cdef uint8_t* output = <uint8_t*>operands[OUTPUT] + first_pixel * channels
+    cdef int vectors, pair
+    product.addend = NULL
+    if p.has_weight_offset:
+        product.output = <char*>offsets
+        _multiply_panel(<v.i32*>NULL, product, 1)
+        product.addend = <char*>offsets
+    product.output = <char*>sums
+    while channel < channels:
+        vectors = _panel_vectors(channels - channel)
+        _multiply_panel(<v.i32*>NULL, product, vectors)
+        for pair in range((vectors + 1) // 2):
+            requantize(&sums[2 * pair], v.TILE_VECTORS, product.pixels, operands[SCALES] + channel * sizeof(Scale),
+                       p.output, output + channel, channels, channels - channel, p.rounding)
+            channel += PAIR
+
+
+cdef inline Py_ssize_t _staged_size(const sums_t* _kind) noexcept nogil:
+    if sums_t is v.f32:
+        return sizeof(float)
+    else:
+        return sizeof(v.dot_member)
+
+
+cdef inline char* _stage_run(const sums_t* kind, char* staged, const char* source, Py_ssize_t count,
+                             const bint advances, v.u8 flip) noexcept nogil:
+    """Converts `count` elements, and may write up to a vector more."""
+    cdef char* end = staged + count * _staged_size(kind)
+    while staged < end:
+        if sums_t is v.f32:
+            v.f32_store(staged, v.f32_load(source))
+        else:
+            v.i32_store(staged, v.dot_inputs(source, flip))
+        staged += v.VECTOR_BYTES
+        if advances:
+            source += weight_bytes(kind)
+    return end
+
+
+cdef inline void _stage_band(const sums_t* kind, const Geometry* g, char** operands, Py_ssize_t first_row,
+                             Py_ssize_t rows, uint8_t zero_byte, uint8_t flip_byte) noexcept nogil:
+    cdef v.u8 zeros = v.u8_splat(zero_byte), flip = v.u8_splat(flip_byte)
+    cdef const char* padding = <const char*>&zeros
+    cdef Py_ssize_t top = origin(&g.window.y, first_row), height = extent(&g.window.y, rows)
+    cdef Range real = inside(top, 1, height, g.window.y.size)
+    cdef Py_ssize_t row = g.window.x.size * g.window.channels, staged_row = g.staged_width * g.window.channels
+    cdef Py_ssize_t row_bytes = row * (sizeof(float) if sums_t is v.f32 else 1)
+    cdef const char* source = operands[INPUT] + (top + real.first) * row_bytes
+    cdef char* staged = operands[SCRATCH]
+    cdef Py_ssize_t _
+    staged = _stage_run(kind, staged, padding, real.first * staged_row + g.window.x.padding * g.window.channels,
+                        False, flip)
+    if row == staged_row:
+        staged = _stage_run(kind, staged, source, (real.last - real.first) * row, True, flip)
+    else:
+        for _ in range(real.last - real.first):
+            staged = _stage_run(kind, staged, source, row, True, flip)
+            staged = _stage_run(kind, staged, padding, staged_row - row, False, flip)
+            source += row_bytes
+    _stage_run(kind, staged, padding, (height - real.last) * staged_row, False, flip)
+
+
+cdef inline void _convolve(const sums_t* kind, const Geometry* g, char** operands, Py_ssize_t first,
+                           Py_ssize_t last) noexcept nogil:
+    cdef const char* corners[BLOCK_PIXELS + MAX_TILE_PIXELS]
+    cdef Py_ssize_t pixel_bytes = g.window.channels * _staged_size(kind), rows, pixel, end, i
+    cdef Corners cursor = Corners(NULL, 0, g.window.x.outputs, g.window.x.stride * pixel_bytes,
+                                  g.window.y.stride * g.staged_width * pixel_bytes)
+    cdef Product product
+    product.corners = corners
+    product.runs = Runs(<const Py_ssize_t*>operands[RUN_OFFSETS], g.run_count, g.run_bytes)
+    while first < last:
+        rows = last - first
+        if g.band_rows:
+            rows = min(rows, g.band_rows)
+            cursor.row = operands[SCRATCH]
+            if sums_t is v.f32:
+                _stage_band(kind, g, operands, first, rows, 0, 0)
+            else:
+                _stage_band(kind, g, operands, first, rows, (<const ByteConvolution*>g).input.zero_point,
+                            input_flip((<const ByteConvolution*>g).input))
+        else:
+            cursor.row = operands[INPUT] + first * cursor.row_step
+        pixel, end = first * cursor.columns, (first + rows) * cursor.columns
+        while pixel < end:
+            # A short last block would fetch every panel for a few pixels.
+            product.pixels = end - pixel if end - pixel < BLOCK_PIXELS + MAX_TILE_PIXELS // 2 else BLOCK_PIXELS
+            for i in range(product.pixels):
+                corners[i] = next_corner(&cursor)
+            for i in range(MAX_TILE_PIXELS // 2):
+                corners[product.pixels + i] = corners[product.pixels - 1]
+            product.panel, product.channels = operands[PACKED], g.out_channels
+            if sums_t is v.f32:
+                _float_block(<const FloatConvolution*>g, operands, &product, pixel)
+            else:
+                _byte_block(<const ByteConvolution*>g, operands, &product, pixel)
+            pixel += product.pixels
+        first += rows
+
+
+cdef Outcome _convolve_floats(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    _convolve(<v.f32*>NULL, <const Geometry*>params, operands, first, last)
+    return DONE
+
+
+cdef Outcome _convolve_bytes(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    _convolve(<v.i32*>NULL, <const Geometry*>params, operands, first, last)
+    return DONE
+
+
+def floats(**fields):
+    """A unit is an output row."""
+    cdef FloatConvolution params = fields
+    return bind(_convolve_floats, &params, sizeof(params))
+
+
+def quantized(**fields):
+    """A unit is an output row."""
+    cdef ByteConvolution params = fields
+    return bind(_convolve_bytes, &params, sizeof(params))
+
+
+PIXELS_PER_BLOCK = BLOCK_PIXELS

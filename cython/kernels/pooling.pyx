@@ -1,0 +1,137 @@
+"""Maximum and average pooling. Padding takes no part in either. A unit is an output row."""
+
+from libc.float cimport FLT_MAX
+from libc.stdint cimport int32_t, uint8_t
+
+from kernels.lanes cimport store_bytes, store_floats
+from kernels.quantized cimport Bytes, load_centred
+from kernels.requantize cimport PAIR, ByteRange, Narrowing, narrowing, store_narrowed
+from kernels.window cimport Range, Window, origin, taps_inside
+from runtime.kernel cimport DONE, Outcome, bind
+cimport simd.vector as v
+
+
+cdef enum:  # operands
+    INPUT
+    OUTPUT
+
+
+cdef enum Kind:
+    FLOAT_MAXIMUM
+    FLOAT_AVERAGE
+    BYTE_MAXIMUM
+    BYTE_AVERAGE
+
+
+cdef struct Pooling:
+    Window window
+    bint is_average
+    bint is_float
+    bint is_signed
+    float low   # of the stored values
+    float high
+
+
+# The part of one window that lies inside the image. Steps are in bytes.
+cdef struct Patch:
+    const uint8_t* corner
+    Py_ssize_t rows
+    Py_ssize_t columns
+    Py_ssize_t row_step
+    Py_ssize_t column_step
+
+
+cdef inline void _pool_floats(const Pooling* p, Patch patch, uint8_t* output, const bint is_average) noexcept nogil:
+    cdef Py_ssize_t at = 0, row, column
+    cdef v.f32 total, x
+    while at < patch.column_step:
+        total = v.f32_splat(0 if is_average else -FLT_MAX)
+        for row in range(patch.rows):
+            for column in range(patch.columns):
+                x = v.f32_load(patch.corner + row * patch.row_step + column * patch.column_step + at)
+                total = v.f32_add(total, x) if is_average else v.f32_larger(x, total)
+        if is_average:
+            total = v.f32_div(total, v.f32_splat(patch.rows * patch.columns))
+        store_floats(output + at, v.f32_clamp(total, v.f32_splat(p.low), v.f32_splat(p.high)),
+                     (patch.column_step - at) // <Py_ssize_t>sizeof(float))
+        at += v.VECTOR_BYTES
+
+
+cdef inline void _largest_bytes(const Pooling* p, Patch patch, uint8_t* output) noexcept nogil:
+    cdef int32_t shift = 128 if p.is_signed else 0
+    cdef v.u8 flip = v.u8_splat(shift), largest
+    cdef Py_ssize_t at = 0, row, column
+    while at < patch.column_step:
+        largest = v.u8_splat(<int32_t>p.low + shift)
+        for row in range(patch.rows):
+            for column in range(patch.columns):
+                largest = v.u8_max(largest, v.u8_xor(
+                    v.u8_load(patch.corner + row * patch.row_step + column * patch.column_step + at), flip))
+        largest = v.u8_min(largest, v.u8_splat(<int32_t>p.high + shift))
+        store_bytes(output + at, v.u8_xor(largest, flip), patch.column_step - at)
+        at += v.VECTOR_BYTES
+
+
+cdef inline void _average_bytes(const Pooling* p, Patch patch, uint8_t* output) noexcept nogil:
+    cdef Narrowing to = narrowing(ByteRange(0, <int32_t>p.low, <int32_t>p.high))
+    cdef double[v.LANES] reciprocal
+    cdef const uint8_t* source
+    cdef Py_ssize_t at = 0, row, column
+    cdef v.i32 a, b
+    cdef int lane
+    for lane in range(v.LANES):
+        # A shade too large, so that ties go away from zero; too little to move anything else.
+        reciprocal[lane] = (1 + 1e-12) / (patch.rows * patch.columns)
+    while at < patch.column_step:
+        a = b = v.i32_splat(0)
+        for row in range(patch.rows):
+            for column in range(patch.columns):
+                source = patch.corner + row * patch.row_step + column * patch.column_step + at
+                a = v.i32_add(a, load_centred(source, Bytes(0, p.is_signed)))
+                b = v.i32_add(b, load_centred(source + v.LANES, Bytes(0, p.is_signed)))
+        store_narrowed(output + at, v.i32_scale_rounded(a, reciprocal), v.i32_scale_rounded(b, reciprocal), &to,
+                       patch.column_step - at)
+        at += PAIR
+
+
+cdef inline void _pool_rows(const Pooling* p, char** operands, Py_ssize_t first, Py_ssize_t last,
+                            const Kind kind) noexcept nogil:
+    cdef Patch patch
+    cdef Range rows, columns
+    cdef Py_ssize_t y, x
+    cdef uint8_t* output
+    patch.column_step = p.window.channels * (sizeof(float) if p.is_float else 1)
+    patch.row_step = p.window.x.size * patch.column_step
+    for y in range(first, last):
+        rows = taps_inside(&p.window.y, y)
+        for x in range(p.window.x.outputs):
+            columns = taps_inside(&p.window.x, x)
+            patch.rows, patch.columns = rows.last - rows.first, columns.last - columns.first
+            patch.corner = <const uint8_t*>operands[INPUT] + (
+                (origin(&p.window.y, y) + rows.first) * patch.row_step
+                + (origin(&p.window.x, x) + columns.first) * patch.column_step)
+            output = <uint8_t*>operands[OUTPUT] + (y * p.window.x.outputs + x) * patch.column_step
+            if kind == BYTE_MAXIMUM:
+                _largest_bytes(p, patch, output)
+            elif kind == BYTE_AVERAGE:
+                _average_bytes(p, patch, output)
+            else:
+                _pool_floats(p, patch, output, kind == FLOAT_AVERAGE)
+
+
+cdef Outcome _pool(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef Pooling p = (<const Pooling*>params)[0]
+    if p.is_float and p.is_average:
+        _pool_rows(&p, operands, first, last, FLOAT_AVERAGE)
+    elif p.is_float:
+        _pool_rows(&p, operands, first, last, FLOAT_MAXIMUM)
+    elif p.is_average:
+        _pool_rows(&p, operands, first, last, BYTE_AVERAGE)
+    else:
+        _pool_rows(&p, operands, first, last, BYTE_MAXIMUM)
+    return DONE
+
+
+def pool(**fields):
+    cdef Pooling params = fields
+    return bind(_pool, &params, sizeof(params))

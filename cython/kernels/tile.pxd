@@ -1,0 +1,123 @@
+# The inner loops of a matrix product, for floats and for bytes alike.
+#
+# A pixel's inputs are a few runs of 4-byte groups (a float, or the members of one lane of `dot`).
+# A panel holds the weights of up to TILE_VECTORS vectors of output channels: first their biases,
+# then their weights for each group in turn. A tile is a few pixels times one panel, held in registers.
+
+cimport simd.vector as v
+
+
+cdef enum:
+    GROUP_BYTES = 4
+    MAX_TILE_PIXELS = 8  # each takes an address register
+    PANEL_CHANNELS = v.TILE_VECTORS * v.LANES
+    PARTIAL_SUMS = 4     # enough independent chains for a lone pixel to hide the latency of a multiply-add
+
+
+ctypedef fused sums_t:
+    v.f32
+    v.i32
+
+
+cdef struct Runs:
+    const Py_ssize_t* offsets  # in bytes, from a pixel's corner
+    Py_ssize_t count
+    Py_ssize_t run_bytes
+
+
+cdef inline int tile_pixels(const int vectors) noexcept nogil:
+    return min(<int>MAX_TILE_PIXELS, <int>v.TILE_SUMS // vectors)
+
+
+cdef inline Py_ssize_t weight_bytes(const sums_t* _kind) noexcept nogil:
+    """The size of one group's weights for one vector of channels."""
+    if sums_t is v.f32:
+        return v.VECTOR_BYTES
+    else:
+        return v.LANES * v.DOT_GROUP
+
+
+cdef inline const char* _load_weights(sums_t* weights, const char* panel, const int vectors) noexcept nogil:
+    cdef int vector
+    for vector in range(vectors):
+        if sums_t is v.f32:
+            weights[vector] = v.f32_load(panel)
+        else:
+            weights[vector] = v.dot_weights(panel)
+        panel += weight_bytes(weights)
+    return panel
+
+
+cdef inline void _multiply_add(sums_t* sums, const char* group, const sums_t* weights,
+                               const int vectors) noexcept nogil:
+    cdef int vector
+    for vector in range(vectors):
+        if sums_t is v.f32:
+            sums[vector] = v.f32_fma(v.f32_splat((<const float*>group)[0]), weights[vector], sums[vector])
+        else:
+            sums[vector] = v.dot_group(sums[vector], group, weights[vector])
+
+
+cdef inline void _multiply_lone_pixel(sums_t* sums, const char* corner, const Runs* runs, const char* panel,
+                                      const int vectors) noexcept nogil:
+    cdef sums_t[v.TILE_VECTORS] weights
+    cdef sums_t[PARTIAL_SUMS * v.TILE_VECTORS] partial
+    cdef const char* group
+    cdef const char* end
+    cdef Py_ssize_t run
+    cdef int chain, vector
+    for vector in range(PARTIAL_SUMS * vectors):
+        if sums_t is v.f32:
+            partial[vector] = v.f32_splat(0)
+        else:
+            partial[vector] = v.i32_splat(0)
+    for run in range(runs.count):
+        group = corner + runs.offsets[run]
+        end = group + runs.run_bytes
+        while end - group >= PARTIAL_SUMS * GROUP_BYTES:
+            for chain in range(PARTIAL_SUMS):
+                panel = _load_weights(&weights[0], panel, vectors)
+                _multiply_add(&partial[chain * vectors], group, &weights[0], vectors)
+                group += GROUP_BYTES
+        while group < end:
+            panel = _load_weights(&weights[0], panel, vectors)
+            _multiply_add(sums, group, &weights[0], vectors)
+            group += GROUP_BYTES
+    for chain in range(PARTIAL_SUMS):
+        for vector in range(vectors):
+            if sums_t is v.f32:
+                sums[vector] = v.f32_add(sums[vector], partial[chain * vectors + vector])
+            else:
+                sums[vector] = v.i32_add(sums[vector], partial[chain * vectors + vector])
+
+
+cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* runs, const char* panel,
+                               const int pixels, const int vectors) noexcept nogil:
+    """Sets sums[pixel * vectors + vector], bias included. The last two arguments must be constants."""
+    cdef sums_t[v.TILE_VECTORS] weights
+    cdef Py_ssize_t run, offset, end
+    cdef int pixel, vector
+    for pixel in range(pixels):
+        for vector in range(vectors):
+            if sums_t is v.f32:
+                sums[pixel * vectors + vector] = v.f32_load(panel + vector * v.VECTOR_BYTES)
+            else:
+                sums[pixel * vectors + vector] = v.i32_load(panel + vector * v.VECTOR_BYTES)
+    panel += vectors * v.VECTOR_BYTES
+    if pixels == 1:
+        _multiply_lone_pixel(sums, corners[0], runs, panel, vectors)
+        return
+    run = 0
+    while True:  # there is always a run, and a group in it
+        offset = runs.offsets[run]
+        end = offset + runs.run_bytes
+        while True:
+            panel = _load_weights(&weights[0], panel, vectors)
+            for pixel in range(pixels):
+                _multiply_add(&sums[pixel * vectors], corners[pixel] + offset, &weights[0], vectors)
+            offset += GROUP_BYTES
+            if offset == end:
+                break
+        run += 1
+        if run == runs.count:
+            break

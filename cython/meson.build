@@ -1,0 +1,83 @@
+cc = meson.get_compiler('c')
+libm = cc.find_library('m', required: false)
+
+targets = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  targets += {'avx2': ['-mavx2', '-mfma'], 'avx512': get_option('avx512_flags')}
+elif host_machine.cpu_family() == 'aarch64'
+  targets += {'neon': [], 'neondot': ['-march=armv8.2-a+dotprod']}
+endif
+
+kernels = [
+  'binary',
+  'conversion',
+  'convolution',
+  'copying',
+  'depthwise_bytes',
+  'depthwise_floats',
+  'packing',
+  'pooling',
+  'reduction',
+  'softmax',
+  'unary',
+]
+
+cythonize = [
+  find_program('cython'),
+  '-3',
+  '--depfile',
+  '--include-dir', meson.current_source_dir(),
+  '--directive', 'auto_pickle=False,binding=False,boundscheck=False,cdivision=True,wraparound=False',
+]
+
+# A fused multiply-add happens only where a kernel asks for one, so that rounding is the same everywhere.
+c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing', '-fwrapv']
+
+# Tile sizes reach the loops as constant arguments of inline functions. The loops must then unroll
+# completely for the tile to stay in registers, and loads must not be hoisted until it spills.
+kernel_args = ['-DCYTHON_INLINE=inline __attribute__((always_inline))'] + cc.get_supported_arguments(
+  '--param=max-completely-peel-times=32',
+  '--param=max-completely-peeled-insns=4000',
+  '-fno-schedule-insns',
+  '-Wno-attributes',
+)
+
+numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
+numpy_args = ['-I' + numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION']
+
+sources = {'runtime': 'runtime', 'walker': 'format'}
+foreach name : kernels
+  sources += {name: 'kernels'}
+endforeach
+
+foreach name, folder : sources
+  generated = custom_target(
+    name + '.c',
+    input: folder / name + '.pyx',
+    output: name + '.c',
+    depfile: name + '.c.dep',
+    command: [cythonize, '--module-name', 'tflite_py._native.' + name, '@INPUT@', '--output-file', '@OUTPUT@'],
+  )
+
+  # A kernel's one C file is compiled for each target, as the module <name>_<target>.
+  variants = {name: numpy_args}
+  if folder == 'kernels'
+    variants = {}
+    foreach target, flags : targets
+      module = name + '_' + target
+      variants += {module: [kernel_args, flags, '-DTFLITE_PY_TARGET_' + target, f'-DPyInit_@name@=PyInit_@module@']}
+    endforeach
+  endif
+
+  foreach module, flags : variants
+    py.extension_module(
+      module,
+      generated,
+      c_args: c_args + flags,
+      include_directories: '.',
+      dependencies: libm,
+      subdir: 'tflite_py/_native',
+      install: true,
+    )
+  endforeach
+endforeach

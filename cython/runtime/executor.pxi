@@ -1,0 +1,133 @@
+cdef class Executor:
+    """The calls that a script makes on every step, with no Python frame.
+
+    Whatever is unusual (a mistake, a new shape, a variable that changed its type) goes to a hook
+    that the subclass supplies: `_explain`, `_coerce`, `_fit`, `_prepare` and `_interrupted`.
+    """
+
+    cdef readonly Lock _lock
+    cdef Program program      # None until tensors are allocated
+    cdef list regions         # a Tensor for the arena, each input and each output, then a ResourceVariable each
+    cdef uintptr_t* addresses
+    cdef list variables
+    cdef list variable_types  # those that the program was made for
+    cdef list tensors         # by the file's index; None where there is no value to give
+    cdef list inputs
+    cdef list outputs
+    cdef public tuple _output_names
+
+    def __cinit__(self):
+        self._lock, self.tensors = Lock(), []
+
+    def __dealloc__(self):
+        free(self.addresses)
+
+    def _share_lock(self, Lock lock not None):
+        self._lock = lock
+
+    def _load(self, Program program not None, Tensor arena not None, list inputs, list outputs, list variables,
+              list tensors):
+        cdef list regions = [arena, *inputs, *outputs]
+        if program.region_count > 1 + len(regions) + len(variables):
+            raise ValueError("the program needs more regions than it was given")
+        cdef uintptr_t* addresses = <uintptr_t*>calloc(1 + len(regions) + len(variables), sizeof(uintptr_t))
+        if not addresses:
+            raise MemoryError
+        free(self.addresses)
+        self.program, self.addresses, self.regions, self.tensors = program, addresses, regions, tensors
+        self.inputs, self.outputs, self.variables = inputs, outputs, variables
+        self.variable_types = [(<ResourceVariable?>variable)._type() for variable in variables]
+        for region, tensor in enumerate(regions, 1):
+            addresses[<Py_ssize_t>region] = <uintptr_t>(<Tensor?>tensor).header.data
+
+    def _unload(self):
+        self.program, self.tensors = None, []
+
+    cdef bint _locate_variables(self) noexcept:
+        """Notes where each variable now lies, and says whether the program still suits them all."""
+        cdef Py_ssize_t first = 1 + len(self.regions), i
+        cdef ResourceVariable variable
+        cdef bint unchanged = True
+        for i in range(len(self.variables)):
+            variable = <ResourceVariable>self.variables[i]
+            unchanged &= variable._type() is self.variable_types[i]
+            if variable.value is not None:
+                self.addresses[first + i] = <uintptr_t>variable.value.header.data
+        return unchanged
+
+    cdef int _run(self) except -1:
+        cdef Py_ssize_t position = 0
+        cdef Outcome outcome
+        if self.program is None or not self._locate_variables():
+            self._prepare()
+            self._locate_variables()
+        cdef Program program = self.program
+        while True:
+            with nogil:
+                outcome = program._run(self.addresses, &position, program.step_count)
+            if outcome == DONE:
+                return 0
+            self._interrupted(position, <int>outcome)
+            self._locate_variables()
+            position += 1
+
+    cpdef Tensor _tensor(self, Py_ssize_t index, Py_ssize_t subgraph_index=0):
+        if subgraph_index == 0 and 0 <= index < len(self.tensors) and self.tensors[index] is not None:
+            return <Tensor>self.tensors[index]
+        return self._explain(index, subgraph_index)
+
+    def set_tensor(self, Py_ssize_t tensor_index, value):
+        """Copies `value` to a tensor. Its type and shape must be the tensor's own."""
+        cdef Tensor tensor
+        self._lock.acquire()
+        try:
+            tensor = self._tensor(tensor_index)
+            if not tensor._matches(value) or tensor.header.allocation == READ_ONLY:
+                value = self._coerce(tensor_index, tensor, value)
+            tensor._write(value)
+        finally:
+            self._lock.release()
+
+    def get_tensor(self, Py_ssize_t tensor_index, Py_ssize_t subgraph_index=0):
+        """A copy of a tensor's value."""
+        self._lock.acquire()
+        try:
+            return self._tensor(tensor_index, subgraph_index).numpy()
+        finally:
+            self._lock.release()
+
+    def invoke(self):
+        """Runs the model on the inputs that were set. Other threads run meanwhile."""
+        self._lock.acquire()
+        try:
+            self._run()
+        finally:
+            self._lock.release()
+
+    cdef bint _takes(self, tuple values) noexcept:
+        cdef Py_ssize_t i
+        if self.program is None or len(values) != len(self.inputs):
+            return False
+        for i in range(len(values)):
+            if not (<Tensor>self.inputs[i])._matches(values[i]):
+                return False
+        return True
+
+    cpdef list _exchange(self, tuple values, bint strict):
+        """Sets every input, runs, and copies every output, with no other thread in between."""
+        cdef Py_ssize_t i
+        self._lock.acquire()
+        try:
+            if not self._takes(values):
+                values = self._fit(values, strict)
+            for i in range(len(values)):
+                (<Tensor>self.inputs[i])._write(values[i])
+            self._run()
+            return [(<Tensor>tensor).numpy() for tensor in self.outputs]
+        finally:
+            self._lock.release()
+
+    def __call__(self, /, *inputs, **named):
+        """Runs the model. Returns an array, or a dict by name if there are several outputs."""
+        cdef list outputs = self._exchange(self._in_order(inputs, named) if named else inputs, True)
+        return outputs[0] if len(outputs) == 1 else dict(zip(self._output_names, outputs))

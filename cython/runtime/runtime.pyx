@@ -1,0 +1,45 @@
+"""Tensors, variables and the run loop. They are one extension, so that they call each other as plain C."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.buffer cimport PyBuffer_FillInfo, PyObject_GetBuffer
+from cpython.bytes cimport PyBytes_AS_STRING
+from cpython.pythread cimport (
+    WAIT_LOCK,
+    PyThread_acquire_lock,
+    PyThread_allocate_lock,
+    PyThread_free_lock,
+    PyThread_get_thread_ident,
+    PyThread_release_lock,
+    PyThread_type_lock,
+)
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memmove
+
+cimport runtime.platform as platform
+from runtime.kernel cimport DONE, MAX_OPERANDS, NEEDS_PYTHON, OVERREAD_BYTES, Kernel, Outcome, bind
+
+from tflite_py.errors import FailedPreconditionError, InvalidArgumentError, ResourceExhaustedError
+from tflite_py.tensor_type import TensorType, as_array
+
+cnp.import_array()
+
+include "lock.pxi"
+include "storage.pxi"
+include "tensor.pxi"
+include "variable.pxi"
+include "program.pxi"
+include "executor.pxi"
+
+
+def runnable_isas():
+    """The instruction sets that this CPU has, best first."""
+    present = {
+        "avx512": platform.cpu_has_avx512(),
+        "avx2": platform.cpu_has_avx2(),
+        "neondot": platform.cpu_has_neondot(),
+        "neon": platform.cpu_has_neon(),
+        "portable": True,
+    }
+    return tuple([name for name in present if present[name]])

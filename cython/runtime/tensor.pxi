@@ -1,0 +1,103 @@
+cdef enum:
+    TENSOR_MAX_RANK = 8
+
+MAX_RANK = TENSOR_MAX_RANK
+
+
+cpdef enum AllocationType:
+    READ_ONLY   # a model's constant
+    ARENA       # an intermediate, whose place the planner chose
+    PERSISTENT  # an input or an output: it lasts until its shape changes
+    DYNAMIC     # a variable's value: its size follows what is assigned
+
+
+cdef struct TensorHeader:
+    int type_number  # numpy's
+    int rank
+    cnp.npy_intp dims[TENSOR_MAX_RANK]
+    Py_ssize_t nbytes
+    char* data
+    AllocationType allocation
+
+
+@cython.final
+cdef class Tensor:
+    """Typed, shaped memory. Its buffer is a live view; `numpy()` is a copy."""
+
+    cdef TensorHeader header
+    cdef readonly object type  # a TensorType: element, shape and quantization. Immutable, so sharing it copies it.
+    cdef readonly cnp.dtype dtype
+    cdef readonly Storage storage
+
+    def __cinit__(self, tensor_type, AllocationType allocation, Storage storage=None, Py_ssize_t offset=0):
+        self.header.allocation = allocation
+        self._place(tensor_type, Storage(tensor_type.nbytes) if storage is None else storage, offset)
+
+    cdef int _place(self, tensor_type, Storage storage, Py_ssize_t offset) except -1:
+        cdef TensorHeader header = self.header
+        cdef cnp.dtype dtype = <cnp.dtype?>tensor_type.element.dtype
+        cdef tuple shape = tensor_type.shape
+        cdef int axis
+        if len(shape) > TENSOR_MAX_RANK:
+            raise InvalidArgumentError(f"a tensor has at most {TENSOR_MAX_RANK} dimensions, not {len(shape)}")
+        header.type_number, header.rank, header.nbytes = dtype.num, len(shape), tensor_type.nbytes
+        for axis in range(header.rank):
+            header.dims[axis] = shape[axis]
+        if not (0 <= header.nbytes and 0 <= offset <= storage.size - header.nbytes):
+            raise InvalidArgumentError(f"{tensor_type} at offset {offset} does not fit in {storage.size} bytes")
+        header.data = storage.data + offset
+        self.header, self.type, self.dtype, self.storage = header, tensor_type, dtype, storage
+        return 0
+
+    cdef inline bint _matches(self, object value) noexcept:
+        """Whether `value` is an array of exactly this type and shape."""
+        cdef int axis
+        if not cnp.PyArray_Check(value) or cnp.PyArray_NDIM(<cnp.ndarray>value) != self.header.rank:
+            return False
+        for axis in range(self.header.rank):
+            if cnp.PyArray_DIM(<cnp.ndarray>value, axis) != self.header.dims[axis]:
+                return False
+        return cnp.PyArray_EquivTypes((<cnp.ndarray>value).descr, self.dtype)
+
+    cdef inline int _write(self, cnp.ndarray value) except -1:
+        if cnp.PyArray_IS_C_CONTIGUOUS(value):
+            memmove(self.header.data, cnp.PyArray_DATA(value), self.header.nbytes)
+            return 0
+        return cnp.PyArray_CopyInto(self.view(), value)
+
+    cpdef cnp.ndarray numpy(self):
+        """A copy of the values."""
+        cdef cnp.ndarray copy = cnp.PyArray_SimpleNew(self.header.rank, self.header.dims, self.header.type_number)
+        memcpy(cnp.PyArray_DATA(copy), self.header.data, self.header.nbytes)
+        return copy
+
+    cpdef cnp.ndarray view(self):
+        """The values in place. The array stays valid memory whatever becomes of this tensor."""
+        cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(
+            self.header.rank, self.header.dims, self.header.type_number, self.header.data)
+        cnp.set_array_base(array, self.storage)
+        if self.header.allocation == READ_ONLY:
+            cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
+        return array
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        PyObject_GetBuffer(self.view(), buffer, flags)
+
+    @property
+    def shape(self):
+        return self.type.shape
+
+    @property
+    def quantization(self):
+        return self.type.quantization
+
+    @property
+    def nbytes(self):
+        return self.header.nbytes
+
+    @property
+    def allocation_type(self):
+        return self.header.allocation
+
+    def __repr__(self):
+        return f"<Tensor {self.type}, {self.allocation_type.name}>"

@@ -1,0 +1,89 @@
+@cython.final
+cdef class ResourceVariable:
+    """State that outlives a call. It is uninitialised until assigned, and then owns a dynamic tensor."""
+
+    cdef readonly str name
+    cdef Tensor value
+    cdef Lock lock          # its interpreter's
+    cdef object declared    # the TensorType that the model reads, if any
+
+    def __cinit__(self, str name not None="", declared=None, Lock lock=None):
+        self.name, self.declared, self.lock = name, declared, Lock() if lock is None else lock
+
+    def assign(self, value):
+        """Copies a Tensor or an array. One that the model cannot take is refused, and nothing changes."""
+        tensor_type, array = assignable(self.name, self.declared, value)
+        with self.lock:
+            self._retype(tensor_type)._write(array)
+
+    cpdef _store(self, Tensor source):
+        """Assignment as the model does it, with no questions asked. None makes the variable uninitialised."""
+        self.lock.acquire()
+        try:
+            if source is None:
+                self.value = None
+            elif source is not self.value:
+                memmove(self._retype(source.type).header.data, source.header.data, source.header.nbytes)
+        finally:
+            self.lock.release()
+
+    def _copy(self):
+        if self.value is None:
+            return None
+        cdef Tensor copy = Tensor(self.value.type, READ_ONLY)
+        memcpy(copy.header.data, self.value.header.data, copy.header.nbytes)
+        return copy
+
+    cdef Tensor _retype(self, tensor_type):
+        if self.value is None:
+            self.value = Tensor(tensor_type, DYNAMIC)
+        elif self.value.type is not tensor_type and self.value.type != tensor_type:
+            same_size = tensor_type.nbytes == self.value.header.nbytes
+            self.value._place(tensor_type, self.value.storage if same_size else Storage(tensor_type.nbytes), 0)
+        return self.value
+
+    cdef inline object _type(self):
+        return None if self.value is None else self.value.type
+
+    @property
+    def is_initialized(self):
+        return self.value is not None
+
+    @property
+    def tensor(self):
+        if self.value is None:
+            raise FailedPreconditionError(f"variable {self.name!r} is read before it has been assigned")
+        return self.value
+
+    def numpy(self):
+        """A copy of the value."""
+        with self.lock:
+            return self.tensor.numpy()
+
+    @property
+    def shape(self):
+        return self.tensor.shape
+
+    @property
+    def dtype(self):
+        return self.tensor.dtype
+
+    @property
+    def quantization(self):
+        return self.tensor.quantization
+
+    def __repr__(self):
+        return f"<ResourceVariable {self.name!r}: {self._type() or 'uninitialised'}>"
+
+
+cdef tuple assignable(str name, declared, value):
+    if isinstance(value, Tensor):
+        tensor_type, array = value.type, value.view()
+    else:
+        array = as_array(value, declared and declared.element)
+        tensor_type = TensorType.of(array)
+    if declared is None:
+        return tensor_type, array
+    if not declared.admits(tensor_type):
+        raise InvalidArgumentError(f"variable {name!r} holds {declared}, and cannot take {tensor_type}")
+    return tensor_type._replace(quantization=declared.quantization), array

@@ -1,0 +1,73 @@
+/* AVX2 with FMA. Its byte multiply-add saturates, so exact dot products widen to 16 bits. */
+#pragma once
+
+#include <immintrin.h>
+
+#define VECTOR_BYTES 32
+#define TILE_VECTORS 2
+#define TILE_SUMS 12
+#define DOT_GROUP 2
+#define DOT_UNSIGNED 0
+#include "common.h"
+
+#define MM(name) _mm256_##name
+typedef __m256 mfloat;
+typedef __m256d mdouble;
+typedef __m256i mint;
+typedef __m128i mhalf;
+
+PRIMITIVE vi32 high_halves(vi32 even, vi32 odd) {
+  return (vi32)_mm256_blend_epi32(_mm256_srli_epi64((mint)even, 32), (mint)odd, 0xAA);
+}
+
+#include "x86.h"
+
+PRIMITIVE mhalf load_half(const void *p) { return _mm_loadu_si128((const mhalf *)p); }
+PRIMITIVE mhalf load_flipped(const void *p, vu8 flip) {
+  return _mm_xor_si128(load_half(p), _mm256_castsi256_si128((mint)flip));
+}
+
+PRIMITIVE vi32 i32_from_u8(const void *p) { return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const mhalf *)p)); }
+PRIMITIVE vi32 i32_from_u16(const void *p) { return (vi32)_mm256_cvtepu16_epi32(load_half(p)); }
+
+PRIMITIVE vi32 i32_scale_rounded(vi32 x, const double *scales) {
+  return (vi32)_mm256_set_m128i(scale_rounded_half(_mm256_extracti128_si256((mint)x, 1), scales + 4),
+                                scale_rounded_half(_mm256_castsi256_si128((mint)x), scales));
+}
+
+PRIMITIVE vu8 i16_low_bytes(vi16 packed) {
+  mint bytes = _mm256_shuffle_epi8((mint)packed, _mm256_set1_epi64x(0x0E0C0A0806040200));
+  mhalf low = _mm256_castsi256_si128(bytes), high = _mm256_extracti128_si256(bytes, 1);
+  return (vu8)_mm256_castsi128_si256(_mm_unpacklo_epi32(low, high));
+}
+
+/* A shuffle reads 16 entries and gives zero where bit 7 is set; bits 4 to 6 pick among the rest. */
+PRIMITIVE mint lookup_row(const uint8_t *row, vu8 index) {
+  return _mm256_or_si256(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_half(row)), (mint)index),
+                         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_half(row + 128)), (mint)(index ^ 128)));
+}
+#define LOOKUP_EITHER(name, half, bit)                                                  \
+  PRIMITIVE mint name(const uint8_t *table, vu8 index) {                                \
+    mint choice = _mm256_slli_epi16((mint)index, 7 - bit);                              \
+    return _mm256_blendv_epi8(half(table, index), half(table + (1 << bit), index), choice); \
+  }
+LOOKUP_EITHER(lookup_2_rows, lookup_row, 4)
+LOOKUP_EITHER(lookup_4_rows, lookup_2_rows, 5)
+LOOKUP_EITHER(lookup_8_rows, lookup_4_rows, 6)
+PRIMITIVE vu8 u8_lookup(const uint8_t *table, vu8 index) { return (vu8)lookup_8_rows(table, index); }
+
+PRIMITIVE vi32 dot_inputs(const void *p, vu8 flip) { return (vi32)_mm256_cvtepi8_epi16(load_flipped(p, flip)); }
+PRIMITIVE vi32 dot_weights(const void *p) { return (vi32)_mm256_cvtepi8_epi16(load_half(p)); }
+
+PRIMITIVE void dot_interleave(vi32 *pair, const uint8_t **members, vu8 flip) {
+  mhalf a = load_flipped(members[0], flip), b = load_flipped(members[1], flip);
+  pair[0] = (vi32)_mm256_cvtepi8_epi16(_mm_unpacklo_epi8(a, b));
+  pair[1] = (vi32)_mm256_cvtepi8_epi16(_mm_unpackhi_epi8(a, b));
+}
+
+PRIMITIVE vi32 dot(vi32 sums, vi32 inputs, vi32 weights) {
+  return i32_add(sums, (vi32)_mm256_madd_epi16((mint)weights, (mint)inputs));
+}
+PRIMITIVE vi32 dot_group(vi32 sums, const void *group, vi32 weights) {
+  return dot(sums, i32_splat_from(group), weights);
+}

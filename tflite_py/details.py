@@ -1,0 +1,56 @@
+"""The dicts with which LiteRT's API describes tensors and operators."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tflite_py.graph.graph import ABSENT, Subgraph
+from tflite_py.session import Session
+from tflite_py.tensor_type import ElementType
+
+Details = dict[str, Any]
+
+
+def _scalar_class(element: ElementType) -> type:
+    if element.dtype is not None:
+        return element.dtype.type  # type: ignore[no-any-return]
+    return {"string": np.bytes_, "int4": np.int8, "int2": np.int8, "uint4": np.uint8}.get(element.name, np.object_)
+
+
+def tensor_details(session: Session, index: int) -> Details:
+    tensor, shape = session._declaration(index), session._shape(index)
+    quantization = tensor.type.quantization
+    scales = np.array(quantization.scales if quantization else (), np.float32)
+    zero_points = np.array(quantization.zero_points if quantization else ()).astype(np.int32)
+    return {
+        "name": tensor.name,
+        "index": index,
+        "shape": np.array(shape, np.int32),
+        "shape_signature": np.array(tensor.shape_signature if tensor.shape_signature != tensor.type.shape else shape, np.int32),
+        "dtype": _scalar_class(tensor.type.element),
+        "quantization": (float(scales[0]), int(zero_points[0])) if scales.size == 1 else (0.0, 0),
+        "quantization_parameters": {
+            "scales": scales,
+            "zero_points": zero_points,
+            "quantized_dimension": quantization.axis if quantization else 0,
+            "block_size": 0,
+        },
+        "sparsity_parameters": {},
+    }
+
+
+def node_details(subgraph: Subgraph, index: int) -> Details:
+    node = subgraph.nodes[index]
+    operand_types, result_types = (
+        [_scalar_class(subgraph.tensors[i].type.element) for i in side if i != ABSENT] for side in (node.inputs, node.outputs)
+    )
+    return {
+        "index": index,
+        "op_name": node.operator,
+        "inputs": np.array(node.inputs, np.int32),
+        "outputs": np.array(node.outputs, np.int32),
+        "operand_types": operand_types,
+        "result_types": result_types,
+    }

@@ -1,0 +1,63 @@
+"""Each error is also the built-in exception that LiteRT raises in the same place."""
+
+import enum
+
+
+class Status(enum.IntEnum):
+    """The canonical codes, with gRPC's and Abseil's numbers."""
+
+    UNKNOWN = 2
+    INVALID_ARGUMENT = 3
+    NOT_FOUND = 5
+    RESOURCE_EXHAUSTED = 8
+    FAILED_PRECONDITION = 9
+    OUT_OF_RANGE = 11
+    UNIMPLEMENTED = 12
+
+
+class Error(Exception):
+    code = Status.UNKNOWN
+
+
+class InvalidArgumentError(Error, ValueError):
+    """A call was given something that it cannot take."""
+
+    code = Status.INVALID_ARGUMENT
+
+
+class InvalidModelError(InvalidArgumentError):
+    """The file is no model, or is damaged."""
+
+
+class InvalidGraphError(InvalidArgumentError, RuntimeError):
+    """An operator's inputs, shapes or options do not go together."""
+
+
+class NotFoundError(Error, ValueError):
+    """The model's file cannot be opened."""
+
+    code = Status.NOT_FOUND
+
+
+class FailedPreconditionError(Error, RuntimeError, ValueError):
+    """Something else has to happen first."""
+
+    code = Status.FAILED_PRECONDITION
+
+
+class OutOfRangeError(Error, RuntimeError):
+    """An index in the data lies outside its tensor."""
+
+    code = Status.OUT_OF_RANGE
+
+
+class ResourceExhaustedError(Error, MemoryError, RuntimeError):
+    """A tensor is too large."""
+
+    code = Status.RESOURCE_EXHAUSTED
+
+
+class UnsupportedError(Error, RuntimeError):
+    """The model is valid, but needs operators, types or options that tflite-py lacks."""
+
+    code = Status.UNIMPLEMENTED

@@ -1,0 +1,1 @@
+"""The .tflite file: reading it into a Graph, and writing one."""

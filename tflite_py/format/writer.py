@@ -1,0 +1,85 @@
+"""Turns a Graph into a file's tables."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tflite_py.format.encoder import encode
+from tflite_py.format.reader import IDENTIFIER, VERSION, Table
+from tflite_py.format.schema import ENUMS, UNIONS
+from tflite_py.graph.graph import Declaration, Graph, Node, Signature
+from tflite_py.tensor_type import UNKNOWN
+
+_LARGEST_BYTE_CODE = 127
+
+
+def write_graph(graph: Graph) -> bytes:
+    return encode("Model", model_table(graph), IDENTIFIER)
+
+
+def model_table(graph: Graph) -> Table:
+    buffers: list[Table] = [{}]
+    codes: dict[tuple[str, bool], int] = {}
+    subgraphs = [
+        {
+            "name": subgraph.name,
+            "tensors": [_tensor(tensor, buffers) for tensor in subgraph.tensors],
+            "operators": [_operator(node, codes) for node in subgraph.nodes],
+            "inputs": subgraph.inputs,
+            "outputs": subgraph.outputs,
+        }
+        for subgraph in graph.subgraphs
+    ]
+    return {
+        "version": VERSION,
+        "description": "Written by tflite-py",
+        "operator_codes": [_operator_code(*code) for code in codes],
+        "subgraphs": subgraphs,
+        "buffers": buffers,
+        "signature_defs": [_signature(key, signature) for key, signature in graph.signatures.items()],
+    }
+
+
+def _tensor(tensor: Declaration, buffers: list[Table]) -> Table:
+    element, shape, quantization = tensor.type
+    table: dict[str, Any] = {"name": tensor.name, "type": element.name.upper(), "shape": shape, "has_rank": True}
+    if UNKNOWN in tensor.shape_signature:
+        table["shape_signature"] = tensor.shape_signature
+    if quantization:
+        table["quantization"] = {
+            "scale": quantization.scales,
+            "zero_point": quantization.zero_points,
+            "quantized_dimension": quantization.axis,
+        }
+    if tensor.constant:
+        table["buffer"] = len(buffers)
+        buffers.append({"data": tensor.constant.read()})
+    return table
+
+
+def _operator(node: Node, codes: dict[tuple[str, bool], int]) -> Table:
+    table: Table = {
+        "opcode_index": codes.setdefault((node.operator, node.is_custom), len(codes)),
+        "inputs": node.inputs,
+        "outputs": node.outputs,
+    }
+    if node.options:
+        table["builtin_options" if node.options[0] in UNIONS["BuiltinOptions"] else "builtin_options_2"] = node.options
+    return table
+
+
+def _operator_code(name: str, is_custom: bool) -> Table:
+    number = ENUMS["BuiltinOperator"][1].index("CUSTOM" if is_custom else name)
+    return {
+        "builtin_code": number,
+        "deprecated_builtin_code": min(number, _LARGEST_BYTE_CODE),
+        "custom_code": name if is_custom else None,
+    }
+
+
+def _signature(key: str, signature: Signature) -> Table:
+    inputs, outputs = (
+        [{"name": name, "tensor_index": index} for name, index in side.items()]
+        for side in (signature.inputs, signature.outputs)
+    )
+    return {"signature_key": key, "subgraph_index": signature.subgraph, "inputs": inputs, "outputs": outputs}

@@ -1,0 +1,27 @@
+"""The kernel modules, as compiled for the chosen instruction set. Each is loaded when first used."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from tflite_py.cpu import isa
+
+if TYPE_CHECKING:
+    from tflite_py._native import binary as binary
+    from tflite_py._native import conversion as conversion
+    from tflite_py._native import convolution as convolution
+    from tflite_py._native import copying as copying
+    from tflite_py._native import depthwise_bytes as depthwise_bytes
+    from tflite_py._native import depthwise_floats as depthwise_floats
+    from tflite_py._native import packing as packing
+    from tflite_py._native import pooling as pooling
+    from tflite_py._native import reduction as reduction
+    from tflite_py._native import softmax as softmax
+    from tflite_py._native import unary as unary
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        globals()[name] = module = import_module(f"tflite_py._native.{name}_{isa()}")
+        return module

@@ -1,0 +1,45 @@
+"""Offsets in the arena, from sizes and lifetimes alone.
+
+The largest buffer goes first, and each takes the lowest gap among those that are alive with it
+("greedy by size": Pisarchyk and Lee 2020, arXiv:2001.03288). That is not optimal, but seldom far off.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
+
+from tflite_py._native.runtime import ALIGNMENT
+
+_STEPS_PER_BUCKET = 16  # buffers are looked up by when they live, so that long programs take linear time
+
+
+class Buffer(Protocol):
+    @property
+    def nbytes(self) -> int: ...
+
+
+B = TypeVar("B", bound=Buffer)
+
+
+def lay_out(uses: Sequence[Sequence[B]]) -> tuple[dict[B, int], int]:
+    """From the buffers that each step touches, to their offsets and the arena's size."""
+    lifetimes: dict[B, tuple[int, int]] = {}
+    for step, buffers in enumerate(uses):
+        for buffer in buffers:
+            lifetimes[buffer] = (lifetimes[buffer][0] if buffer in lifetimes else step), step
+    sizes = {buffer: buffer.nbytes + -buffer.nbytes % ALIGNMENT for buffer in lifetimes}
+    placed: list[list[tuple[int, int, int, int]]] = [[] for _ in range(len(uses) // _STEPS_PER_BUCKET + 1)]
+    offsets, arena_bytes = {}, 0
+    for buffer in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        (first, last), size, offset = lifetimes[buffer], sizes[buffer], 0
+        buckets = placed[first // _STEPS_PER_BUCKET : last // _STEPS_PER_BUCKET + 1]
+        taken = {(start, end) for bucket in buckets for start, end, born, dies in bucket if born <= last and first <= dies}
+        for start, end in sorted(taken):
+            if offset + size <= start:
+                break
+            offset = max(offset, end)
+        offsets[buffer], arena_bytes = offset, max(arena_bytes, offset + size)
+        for bucket in buckets:
+            bucket.append((offset, offset + size, first, last))
+    return offsets, arena_bytes

@@ -1,0 +1,1 @@
+"""From a subgraph and its input shapes to a program."""

@@ -1,0 +1,58 @@
+"""What dense and depthwise convolutions have in common."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tflite_py.graph.value import Value
+from tflite_py.tasks.folding import fold
+from tflite_py.tasks.quantized import Requantization, byte_fields, range_fields, zero_point
+from tflite_py.tasks.task import Clamping, Step, whole
+from tflite_py.tasks.window import Axis, Window
+
+STAGING_BYTES = 24 * 1024  # a staged band should stay in the first-level cache
+
+
+class Filter(Clamping):
+    """A window of weights over `batch` images. It is 8-bit if it has a requantization, and float32 if not."""
+
+    def __init__(
+        self,
+        inputs: list[Value],
+        output: Value,
+        batch: int,
+        window: Window,
+        limits: tuple[float, float],
+        requantization: Requantization | None,
+    ) -> None:
+        """The inputs are the images, the weights and the bias."""
+        super().__init__(inputs, output)
+        self.batch, self.window, self.requantization = batch, window, requantization
+        self.low, self.high = limits
+
+    def row_window(self, source: Value) -> Axis | None:
+        is_one_image = self.batch == 1 and source.shape[1:3] == (self.window.y.size, self.window.x.size)
+        return self.window.y if is_one_image and source is self.inputs[0] else None
+
+    def _packed(self, kernel: bytes, size: int) -> tuple[Value, list[Step]]:
+        """The packed weights, and the steps that pack them on every call if they are not constants."""
+        packed, sources = Value.scratch(size), self.inputs[1:3]
+        return packed, fold([Step(kernel, whole(*sources, packed), 0, 1)], sources, packed, self.label)
+
+    def _weight_fields(self) -> dict[str, Any]:
+        return {"input": byte_fields(self.inputs[0]), "weights": byte_fields(self.inputs[1])}
+
+    def _requantizing(self, channels: int) -> tuple[Value, dict[str, Any]]:
+        """The table of scales, and the kernel's fields that go with it."""
+        assert self.requantization
+        scales, rounding = self.requantization.table(channels, is_rectified=self.low >= zero_point(self.output))
+        output = range_fields(self.output, self.low, self.high)
+        return scales, {"input": byte_fields(self.inputs[0]), "output": output, "rounding": rounding}
+
+
+def band_rows(rows: Axis, staged_row_bytes: int, least: int = 1, multiple: int = 1) -> int:
+    """How many output rows to stage at a time: what fits, but enough that overlaps are not staged too often."""
+    overlap = rows.extent(1) - rows.stride
+    fitting = (STAGING_BYTES // staged_row_bytes - overlap) // rows.stride
+    band = max(fitting // multiple * multiple, least, 2 * overlap // rows.stride)
+    return rows.outputs if rows.outputs <= band * 1.25 else band

@@ -1,0 +1,70 @@
+"""The interface between operators, passes and kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from tflite_py._native.runtime import ResourceVariable, Tensor
+from tflite_py.graph.value import Value, VariableKey
+from tflite_py.tasks.window import Axis
+
+# Runs in Python, between kernels, on a step's operands.
+Action = Callable[[list[Tensor], Mapping[VariableKey, ResourceVariable]], object]
+
+
+class Operand(NamedTuple):
+    value: Value
+    offset: int = 0  # in bytes
+    stride: int = 0  # added for each repeat
+
+
+class Step(NamedTuple):
+    """A kernel, called `repeats` times on units [first, last) of its output."""
+
+    kernel: bytes
+    operands: Sequence[Operand]
+    first: int
+    last: int
+    repeats: int = 1
+    action: Action | None = None
+
+
+class Task:
+    """Computes one value. Constructing a task is cheap: packing and tables wait for `steps`."""
+
+    label = ""  # the node that it came from
+    has_effects = False  # besides writing its output
+
+    def __init__(self, inputs: list[Value], output: Value) -> None:
+        self.inputs, self.output = inputs, output
+
+    def steps(self) -> list[Step]:
+        """An operand that is not a constant, an input or the output is scratch, and the planner finds it a place."""
+        raise NotImplementedError
+
+    def may_overwrite(self, source: Value) -> bool:
+        """Whether the output can take the place of this input."""
+        return False
+
+    def row_window(self, source: Value) -> Axis | None:
+        """How the rows of the output, an image, depend on those of this input; None if they do not.
+
+        With a window, the last step's units divide evenly among the rows, so it can run a band at a time.
+        """
+        return None
+
+
+class Clamping(Task):
+    """A task that ends by clamping its stored values."""
+
+    low: float
+    high: float
+
+
+def whole(*values: Value) -> list[Operand]:
+    return [Operand(value) for value in values]
+
+
+def each_image(value: Value, batch: int) -> Operand:
+    return Operand(value, 0, value.nbytes // batch)
