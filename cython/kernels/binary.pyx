@@ -170,11 +170,23 @@ cdef inline void _map(params_t p, const Loops* loops, char** operands, Py_ssize_
 
 cdef inline Outcome _dispatch(const Binary* binary, params_t p, char** operands, Py_ssize_t first,
                               Py_ssize_t last) noexcept nogil:
-    cdef int function
-    # Unrolled, so that each function gets a loop of its own.
-    for function in range((SQUARED_DIFFERENCE if params_t is FloatParams else MINIMUM) + 1):
-        if function == binary.function:
-            _map(p, &binary.loops, operands, first, last, <Function>function)
+    if binary.function == ADD:
+        _map(p, &binary.loops, operands, first, last, ADD)
+    elif binary.function == SUB:
+        _map(p, &binary.loops, operands, first, last, SUB)
+    elif binary.function == MUL:
+        _map(p, &binary.loops, operands, first, last, MUL)
+    elif binary.function == MAXIMUM:
+        _map(p, &binary.loops, operands, first, last, MAXIMUM)
+    elif binary.function == MINIMUM:
+        _map(p, &binary.loops, operands, first, last, MINIMUM)
+    elif params_t is FloatParams:
+        if binary.function == DIV:
+            _map(p, &binary.loops, operands, first, last, DIV)
+        elif binary.function == PRELU:
+            _map(p, &binary.loops, operands, first, last, PRELU)
+        else:
+            _map(p, &binary.loops, operands, first, last, SQUARED_DIFFERENCE)
     return DONE
 
 

@@ -19,7 +19,7 @@ from kernels.tile cimport (
     tile_pixels,
     weight_bytes,
 )
-from kernels.window cimport Corners, Range, Window, extent, inside, next_corner, origin
+from kernels.window cimport Corners, Range, Window, extent, inside, list_corners, origin
 from runtime.kernel cimport DONE, Outcome, bind, ceil_divide
 cimport simd.vector as v
 
@@ -79,21 +79,34 @@ cdef struct Product:
 
 cdef inline void _finish_floats(const Product* product, v.f32* sums, Py_ssize_t first, const int pixels,
                                 const int vectors) noexcept nogil:
-    cdef v.f32 low = v.f32_splat(product.low), high = v.f32_splat(product.high), total
-    cdef Py_ssize_t step = product.output_step, at = first * step, count = product.pixels - first
+    cdef v.f32 low = v.f32_splat(product.low), high = v.f32_splat(product.high)
+    cdef Py_ssize_t step = product.output_step, count = product.pixels - first
     cdef Py_ssize_t last_lanes = product.channels - (vectors - 1) * v.LANES
     cdef const char* residual = product.addend
-    cdef char* output = product.output
+    cdef char* output = product.output + first * step
     cdef int pixel, vector
-    for pixel in range(pixels):
-        if pixel < count:
+    if residual:
+        residual += first * step
+        for pixel in range(pixels):
             for vector in range(vectors):
-                total = sums[pixel * vectors + vector]
-                if residual:
-                    total = v.f32_add(total, v.f32_load(residual + at + vector * v.VECTOR_BYTES))
-                store_floats(output + at + vector * v.VECTOR_BYTES, v.f32_clamp(total, low, high),
-                             last_lanes if vector == vectors - 1 else v.LANES)
-            at += step
+                sums[pixel * vectors + vector] = v.f32_add(sums[pixel * vectors + vector],
+                                                           v.f32_load(residual + vector * v.VECTOR_BYTES))
+            residual += step if pixel + 1 < count else 0
+    for pixel in range(pixels):
+        for vector in range(vectors):
+            sums[pixel * vectors + vector] = v.f32_clamp(sums[pixel * vectors + vector], low, high)
+    if count >= pixels and last_lanes >= v.LANES:
+        for pixel in range(pixels):
+            for vector in range(vectors):
+                v.f32_store(output + vector * v.VECTOR_BYTES, sums[pixel * vectors + vector])
+            output += step
+    else:
+        for pixel in range(pixels):
+            if pixel < count:
+                for vector in range(vectors):
+                    store_floats(output + vector * v.VECTOR_BYTES, sums[pixel * vectors + vector],
+                                 last_lanes if vector == vectors - 1 else v.LANES)
+                output += step
 
 
 cdef inline void _finish_sums(const Product* product, v.i32* sums, Py_ssize_t first, const int pixels,
@@ -256,8 +269,7 @@ cdef inline void _convolve(const sums_t* kind, const Geometry* g, char** operand
         while pixel < end:
             # A short last block would fetch every panel for a few pixels.
             product.pixels = end - pixel if end - pixel < BLOCK_PIXELS + MAX_TILE_PIXELS // 2 else BLOCK_PIXELS
-            for i in range(product.pixels):
-                corners[i] = next_corner(&cursor)
+            list_corners(&cursor, corners, product.pixels)
             for i in range(MAX_TILE_PIXELS // 2):
                 corners[product.pixels + i] = corners[product.pixels - 1]
             product.panel, product.channels = operands[PACKED], g.out_channels

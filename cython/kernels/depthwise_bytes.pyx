@@ -8,14 +8,14 @@ from libc.stdint cimport uint8_t
 
 from kernels.quantized cimport Bytes, input_flip
 from kernels.requantize cimport PAIR, ByteRange, Rounding, Scale, requantize
-from kernels.window cimport Corners, Window, extent, next_corner, origin
+from kernels.window cimport Corners, Window, extent, list_corners, origin
 from runtime.kernel cimport DONE, Outcome, bind
 cimport simd.vector as v
 
 
 cdef enum:
     TILE_PIXELS = 4
-    BLOCK_PIXELS = 32
+    BLOCK_PIXELS = 64
     ENTRY_BYTES = 2 * v.VECTOR_BYTES
 
 
@@ -24,7 +24,8 @@ cdef enum:  # operands
     PACKED
     TAP_OFFSETS  # in bytes, from a pixel's first staged entry to that of each group of taps
     OUTPUT
-    SCRATCH
+    STAGED
+    CORNERS      # scratch: a pointer for each output pixel of a band
     SCALES
 
 
@@ -55,8 +56,9 @@ cdef inline void _stage_edge(const Depthwise* p, v.i32* staged, const uint8_t* r
         v.dot_interleave(staged + 2 * entry, members, flip)
 
 
-cdef inline void _stage_band(const Depthwise* p, v.i32* staged, const uint8_t* image, Py_ssize_t first_row,
-                             Py_ssize_t rows) noexcept nogil:
+cdef void _stage_band(const Depthwise* params, v.i32* staged, const uint8_t* image, Py_ssize_t first_row,
+                      Py_ssize_t rows) noexcept nogil:
+    cdef Depthwise p = params[0]  # a copy, which the stores below cannot change
     cdef v.u8 zeros = v.u8_splat(p.input.zero_point), flip = v.u8_splat(input_flip(p.input))
     cdef v.i32 staged_zeros = v.dot_inputs(&zeros, flip)
     cdef const uint8_t* members[v.DOT_GROUP]
@@ -69,28 +71,26 @@ cdef inline void _stage_band(const Depthwise* p, v.i32* staged, const uint8_t* i
     for y in range(top, top + extent(&p.window.y, rows)):
         if 0 <= y < p.window.y.size:
             row = image + y * p.window.x.size * p.window.channels
-            _stage_edge(p, staged, row, 0, p.first_interior, <const uint8_t*>&zeros, flip)
+            _stage_edge(&p, staged, row, 0, p.first_interior, <const uint8_t*>&zeros, flip)
             source = row + p.first_interior * entry_step - p.window.x.padding * p.window.channels
             for entry in range(p.first_interior, p.last_interior):
                 for member in range(v.DOT_GROUP):
                     members[member] = source + member * member_step
                 v.dot_interleave(staged + 2 * entry, members, flip)
                 source += entry_step
-            _stage_edge(p, staged, row, p.last_interior, p.staged_width, <const uint8_t*>&zeros, flip)
+            _stage_edge(&p, staged, row, p.last_interior, p.staged_width, <const uint8_t*>&zeros, flip)
         else:
             for entry in range(2 * p.staged_width):
                 staged[entry] = staged_zeros
         staged += 2 * p.staged_width
 
 
-cdef inline void _tile(v.i32* output, Corners* cursor, const v.i32* packed, const Py_ssize_t* offsets,
+cdef inline void _tile(v.i32* output, const char** corners, const v.i32* packed, const Py_ssize_t* offsets,
                        Py_ssize_t tap_groups, const int pixels) noexcept nogil:
-    cdef const char* corners[TILE_PIXELS]
     cdef v.i32[2 * TILE_PIXELS] sums
     cdef Py_ssize_t group = 0
     cdef int pixel, half
     for pixel in range(pixels):
-        corners[pixel] = next_corner(cursor)
         sums[2 * pixel], sums[2 * pixel + 1] = packed[0], packed[1]
     while True:  # there is always one
         packed += 2
@@ -105,37 +105,39 @@ cdef inline void _tile(v.i32* output, Corners* cursor, const v.i32* packed, cons
         output[2 * pixel], output[2 * pixel + 1] = sums[2 * pixel], sums[2 * pixel + 1]
 
 
-cdef inline void _convolve_band(const Depthwise* p, char** operands, Py_ssize_t channel, Py_ssize_t first_row,
-                                Py_ssize_t rows) noexcept nogil:
+cdef void _convolve_block(const Depthwise* p, char** operands, const char** corners, Py_ssize_t count,
+                          Py_ssize_t channel, uint8_t* output) noexcept nogil:
     cdef v.i32[2 * BLOCK_PIXELS] sums
     cdef const v.i32* packed = <const v.i32*>operands[PACKED] + channel // PAIR * 2 * (1 + p.tap_groups)
     cdef const Py_ssize_t* offsets = <const Py_ssize_t*>operands[TAP_OFFSETS]
-    cdef Corners cursor = Corners(operands[SCRATCH], 0, p.window.x.outputs, p.pixel_entries * ENTRY_BYTES,
-                                  p.window.y.stride * p.staged_width * ENTRY_BYTES)
-    cdef Py_ssize_t channels = p.window.channels, remaining = rows * cursor.columns, count, pixel
-    cdef uint8_t* output = <uint8_t*>operands[OUTPUT] + first_row * cursor.columns * channels + channel
-    while remaining:
-        count, pixel = min(remaining, <Py_ssize_t>BLOCK_PIXELS), 0
-        while pixel + TILE_PIXELS <= count:
-            _tile(&sums[2 * pixel], &cursor, packed, offsets, p.tap_groups, TILE_PIXELS)
-            pixel += TILE_PIXELS
-        while pixel < count:
-            _tile(&sums[2 * pixel], &cursor, packed, offsets, p.tap_groups, 1)
-            pixel += 1
-        requantize(sums, 2, count, operands[SCALES] + channel * sizeof(Scale), p.output, output, channels,
-                   channels - channel, p.rounding)
-        output += count * channels
-        remaining -= count
+    cdef Py_ssize_t channels = p.window.channels, pixel = 0
+    while pixel + TILE_PIXELS <= count:
+        _tile(&sums[2 * pixel], corners + pixel, packed, offsets, p.tap_groups, TILE_PIXELS)
+        pixel += TILE_PIXELS
+    while pixel < count:
+        _tile(&sums[2 * pixel], corners + pixel, packed, offsets, p.tap_groups, 1)
+        pixel += 1
+    requantize(sums, 2, count, operands[SCALES] + channel * sizeof(Scale), p.output, output + channel, channels,
+               channels - channel, p.rounding)
 
 
 cdef Outcome _depthwise(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-    cdef Depthwise p = (<const Depthwise*>params)[0]
-    cdef Py_ssize_t rows, channel
+    cdef const Depthwise* p = <const Depthwise*>params
+    cdef const char** corners = <const char**>operands[CORNERS]
+    cdef Py_ssize_t columns = p.window.x.outputs, channels = p.window.channels, rows, channel, pixel, count
+    cdef Corners cursor = Corners(operands[STAGED], 0, columns, p.pixel_entries * ENTRY_BYTES,
+                                  p.window.y.stride * p.staged_width * ENTRY_BYTES)
+    list_corners(&cursor, corners, min(last - first, p.band_rows) * columns)
     while first < last:
         rows, channel = min(last - first, p.band_rows), 0
-        while channel < p.window.channels:
-            _stage_band(&p, <v.i32*>operands[SCRATCH], <const uint8_t*>operands[INPUT] + channel, first, rows)
-            _convolve_band(&p, operands, channel, first, rows)
+        while channel < channels:
+            _stage_band(p, <v.i32*>operands[STAGED], <const uint8_t*>operands[INPUT] + channel, first, rows)
+            pixel = 0
+            while pixel < rows * columns:
+                count = min(rows * columns - pixel, <Py_ssize_t>BLOCK_PIXELS)
+                _convolve_block(p, operands, corners + pixel, count, channel,
+                                <uint8_t*>operands[OUTPUT] + (first * columns + pixel) * channels)
+                pixel += count
             channel += PAIR
         first += rows
     return DONE

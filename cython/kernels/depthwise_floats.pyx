@@ -7,8 +7,8 @@ input is loaded once and added to every output that covers it. A mask skips the 
 from libc.stdint cimport uint32_t
 
 from kernels.lanes cimport store_floats
-from kernels.window cimport Range, Window, inside, origin, taps_inside
-from runtime.kernel cimport DONE, Outcome, bind, ceil_divide
+from kernels.window cimport Axis, Range, Window, inside, origin, taps_inside
+from runtime.kernel cimport DONE, Outcome, bind
 cimport simd.vector as v
 
 
@@ -39,22 +39,28 @@ cdef struct Tile:
     const float* bias
     float* output
     Py_ssize_t rows
-    Py_ssize_t pixels
-    Py_ssize_t input_step   # from one bit of a mask to the next
+    Py_ssize_t taps
+    Py_ssize_t channels
+    Py_ssize_t input_step  # from one bit of a mask to the next
+    Py_ssize_t tap_step
+    Py_ssize_t row_step
     Py_ssize_t output_step
     uint32_t* masks
+    float low
+    float high
 
 
 cdef inline void _add_row(v.f32* sums, const float* input, Py_ssize_t input_step, const float* weights,
-                          Py_ssize_t channels, uint32_t mask, const int pixels, const int taps, const int stride,
-                          const bint masked) noexcept nogil:
+                          Py_ssize_t channels, uint32_t mask, const int pixels, const int taps,
+                          const int stride) noexcept nogil:
+    """The mask says which columns are inside the image. In a window of several taps, the middle ones always are."""
     cdef v.f32[MAX_SLIDING_TAPS] weight
     cdef v.f32 x
     cdef int column, tap
     for tap in range(taps):
         weight[tap] = v.f32_load(weights + tap * channels)
     for column in range((pixels - 1) * stride + taps):
-        if not masked or mask & (1U << column):
+        if (taps > 1 and 0 <= column - taps // 2 <= (pixels - 1) * stride) or mask & (1U << column):
             x = v.f32_load(input)
             for tap in range(taps):
                 if 0 <= column - tap < pixels * stride and (column - tap) % stride == 0:
@@ -62,105 +68,118 @@ cdef inline void _add_row(v.f32* sums, const float* input, Py_ssize_t input_step
         input += input_step
 
 
-cdef inline void _tile(const Depthwise* p, const Tile* tile, const int pixels, const int taps, const int stride,
-                       const bint masked) noexcept nogil:
+cdef inline void _store(const Tile* tile, v.f32* sums, float* output, Py_ssize_t lanes, const int pixels) noexcept nogil:
+    cdef int pixel
+    for pixel in range(pixels):
+        store_floats(output, v.f32_clamp(sums[pixel], v.f32_splat(tile.low), v.f32_splat(tile.high)), lanes)
+        output += tile.output_step
+
+
+cdef inline void _tile(Tile tile, const int pixels, const int taps, const int stride) noexcept nogil:
     cdef v.f32[TILE_PIXELS] sums
-    cdef v.f32 low = v.f32_splat(p.low), high = v.f32_splat(p.high)
-    cdef Py_ssize_t channels = p.window.channels, channel = 0, tap, _
-    cdef Py_ssize_t row_step = p.window.y.dilation * p.window.x.size * channels
+    cdef Py_ssize_t channel = 0, tap, _
     cdef uint32_t mask = tile.masks[0]
     cdef const float* input
     cdef const float* weights
-    cdef float* output
     cdef int pixel
-    while channel < channels:
+    while channel < tile.channels:
         for pixel in range(pixels):
             sums[pixel] = v.f32_load(tile.bias + channel)
-        input, weights, output = tile.input + channel, tile.weights + channel, tile.output + channel
+        input, weights = tile.input + channel, tile.weights + channel
         for _ in range(tile.rows):
             if taps == ANY_WIDTH:
-                for tap in range(p.window.x.taps):
-                    _add_row(sums, input + tap * p.window.x.dilation * channels, tile.input_step,
-                             weights + tap * channels, channels, tile.masks[tap], pixels, 1, 1, True)
+                for tap in range(tile.taps):
+                    _add_row(sums, input + tap * tile.tap_step, tile.input_step, weights + tap * tile.channels,
+                             tile.channels, tile.masks[tap], pixels, 1, 1)
             else:
-                _add_row(sums, input, tile.input_step, weights, channels, mask, pixels, taps, stride, masked)
-            input += row_step
-            weights += p.window.x.taps * channels
-        for pixel in range(pixels):
-            if not masked or pixel < tile.pixels:
-                store_floats(output, v.f32_clamp(sums[pixel], low, high), channels - channel)
-                output += tile.output_step
+                _add_row(sums, input, tile.input_step, weights, tile.channels, mask, pixels, taps, stride)
+            input += tile.row_step
+            weights += tile.taps * tile.channels
+        if channel + v.LANES <= tile.channels:
+            _store(&tile, sums, tile.output + channel, v.LANES, pixels)
+        else:
+            _store(&tile, sums, tile.output + channel, tile.channels - channel, pixels)
         channel += v.LANES
+
+
+cdef inline void _tile_of_size(const Tile* tile, Py_ssize_t size, const int taps, const int stride) noexcept nogil:
+    if size == 8:
+        _tile(tile[0], 8, taps, stride)
+    elif size == 7:
+        _tile(tile[0], 7, taps, stride)
+    elif size == 6:
+        _tile(tile[0], 6, taps, stride)
+    elif size == 5:
+        _tile(tile[0], 5, taps, stride)
+    elif size == 4:
+        _tile(tile[0], 4, taps, stride)
+    elif size == 3:
+        _tile(tile[0], 3, taps, stride)
+    elif size == 2:
+        _tile(tile[0], 2, taps, stride)
+    else:
+        _tile(tile[0], 1, taps, stride)
+
+
+cdef void _run_tile(const Tile* tile, Py_ssize_t pixels, Py_ssize_t sliding_stride) noexcept nogil:
+    if sliding_stride == 0:
+        _tile_of_size(tile, pixels, ANY_WIDTH, 1)
+    elif tile.taps == 3 and sliding_stride == 1:
+        _tile_of_size(tile, pixels, 3, 1)
+    elif tile.taps == 3:
+        _tile_of_size(tile, pixels, 3, 2)
+    elif sliding_stride == 1:
+        _tile_of_size(tile, pixels, 5, 1)
+    else:
+        _tile_of_size(tile, pixels, 5, 2)
 
 
 cdef inline uint32_t _mask(Range bits) noexcept nogil:
     return (1U << bits.last) - (1U << bits.first)
 
 
-cdef inline void _sliding_row(const Depthwise* p, Tile row, const int taps, const int stride) noexcept nogil:
-    """With dilation (and so a stride of one), outputs that far apart share their inputs."""
-    cdef Py_ssize_t dilation = p.window.x.dilation, channels = p.window.channels, phase, column, left
-    cdef uint32_t mask
-    cdef Tile tile = row
-    tile.masks, tile.input_step, tile.output_step = &mask, dilation * channels, dilation * channels
-    for phase in range(min(dilation, p.window.x.outputs)):
+cdef inline bint _slides(const Axis* x) noexcept nogil:
+    cdef Py_ssize_t middle = x.taps // 2 * x.dilation
+    return ((x.taps == 3 or x.taps == 5) and (x.stride == 1 or (x.stride == 2 and x.dilation == 1))
+            and origin(x, 0) + middle >= 0 and origin(x, x.outputs - 1) + middle < x.size)
+
+
+cdef inline void _row(const Axis* x, Tile* tile, const float* input, float* output, bint slides) noexcept nogil:
+    # With dilation, it is outputs that far apart that share their inputs.
+    cdef Py_ssize_t spacing = x.dilation if slides else 1, phase, column, left, pixels, tap
+    tile.input_step, tile.output_step = (x.dilation if slides else x.stride) * tile.channels, spacing * tile.channels
+    for phase in range(min(spacing, x.outputs)):
         column = phase
-        while column < p.window.x.outputs:
-            left = origin(&p.window.x, column)
-            tile.pixels = inside(column, dilation, TILE_PIXELS, p.window.x.outputs).last
-            tile.input, tile.output = row.input + left * channels, row.output + column * channels
-            mask = _mask(inside(left, dilation, (tile.pixels - 1) * stride + taps, p.window.x.size))
-            if mask == _mask(Range(0, (TILE_PIXELS - 1) * stride + taps)):
-                _tile(p, &tile, TILE_PIXELS, taps, stride, False)
-            elif tile.pixels > TILE_PIXELS // 2:
-                _tile(p, &tile, TILE_PIXELS, taps, stride, True)
+        while column < x.outputs:
+            pixels = inside(column, spacing, 2 * TILE_PIXELS, x.outputs).last
+            if pixels > TILE_PIXELS:  # the last two tiles share what is left evenly
+                pixels = (pixels + 1) >> 1
+            left = origin(x, column)
+            tile.input, tile.output = input + left * tile.channels, output + column * tile.channels
+            if slides:
+                tile.masks[0] = _mask(inside(left, spacing, (pixels - 1) * x.stride + x.taps, x.size))
             else:
-                _tile(p, &tile, TILE_PIXELS // 2, taps, stride, True)
-            column += TILE_PIXELS * dilation
-
-
-cdef inline void _any_row(const Depthwise* p, Tile row) noexcept nogil:
-    cdef Py_ssize_t channels = p.window.channels, number, column, left, tap
-    cdef Tile tile = row
-    tile.input_step, tile.output_step = p.window.x.stride * channels, channels
-    for number in range(ceil_divide(p.window.x.outputs, TILE_PIXELS)):
-        column = number * TILE_PIXELS
-        left = origin(&p.window.x, column)
-        tile.pixels = min(<Py_ssize_t>TILE_PIXELS, p.window.x.outputs - column)
-        tile.input, tile.output = row.input + left * channels, row.output + column * channels
-        for tap in range(p.window.x.taps):
-            tile.masks[tap] = _mask(
-                inside(left + tap * p.window.x.dilation, p.window.x.stride, tile.pixels, p.window.x.size))
-        if tile.pixels == 1:
-            _tile(p, &tile, 1, ANY_WIDTH, 1, True)
-        else:
-            _tile(p, &tile, TILE_PIXELS, ANY_WIDTH, 1, True)
+                for tap in range(x.taps):
+                    tile.masks[tap] = _mask(inside(left + tap * x.dilation, x.stride, pixels, x.size))
+            _run_tile(tile, pixels, x.stride if slides else 0)
+            column += pixels * spacing
 
 
 cdef Outcome _depthwise(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
     cdef Depthwise p = (<const Depthwise*>params)[0]
-    cdef Py_ssize_t channels = p.window.channels, taps = p.window.x.taps, stride = p.window.x.stride, y
-    cdef bint slides = stride == 1 or (stride == 2 and p.window.x.dilation == 1)
+    cdef Py_ssize_t channels = p.window.channels, row_size = p.window.x.size * channels, y, top
+    cdef bint slides = _slides(&p.window.x)
     cdef Range rows
-    cdef Tile row
-    row.bias, row.masks = <const float*>operands[BIAS], <uint32_t*>operands[SCRATCH]
+    cdef Tile tile
+    tile.bias, tile.masks = <const float*>operands[BIAS], <uint32_t*>operands[SCRATCH]
+    tile.channels, tile.taps, tile.low, tile.high = channels, p.window.x.taps, p.low, p.high
+    tile.tap_step, tile.row_step = p.window.x.dilation * channels, p.window.y.dilation * row_size
     for y in range(first, last):
         rows = taps_inside(&p.window.y, y)
-        row.rows = rows.last - rows.first
-        row.input = <const float*>operands[INPUT] + (
-            origin(&p.window.y, y) + rows.first * p.window.y.dilation) * p.window.x.size * channels
-        row.weights = <const float*>operands[WEIGHTS] + rows.first * taps * channels
-        row.output = <float*>operands[OUTPUT] + y * p.window.x.outputs * channels
-        if not slides or (taps != 3 and taps != 5):
-            _any_row(&p, row)
-        elif taps == 3 and stride == 1:
-            _sliding_row(&p, row, 3, 1)
-        elif taps == 3:
-            _sliding_row(&p, row, 3, 2)
-        elif stride == 1:
-            _sliding_row(&p, row, 5, 1)
-        else:
-            _sliding_row(&p, row, 5, 2)
+        top, tile.rows = origin(&p.window.y, y) + rows.first * p.window.y.dilation, rows.last - rows.first
+        tile.weights = <const float*>operands[WEIGHTS] + rows.first * tile.taps * channels
+        _row(&p.window.x, &tile, <const float*>operands[INPUT] + top * row_size,
+             <float*>operands[OUTPUT] + y * p.window.x.outputs * channels, slides)
     return DONE
 
 

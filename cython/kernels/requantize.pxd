@@ -82,26 +82,30 @@ cdef inline v.i32 _round(v.i32 x, v.i32 multiplier, v.i32 exponent, const char* 
 
 cdef inline void _requantize(const v.i32* sums, Py_ssize_t sums_step, Py_ssize_t pixels, const char* scales,
                              ByteRange byte_range, uint8_t* output, Py_ssize_t output_step, Py_ssize_t channels,
-                             const Rounding rounding) noexcept nogil:
+                             const bint is_pair, const Rounding rounding) noexcept nogil:
     cdef Narrowing to = narrowing(byte_range)
     cdef const char* next_scales = scales + 2 * v.VECTOR_BYTES
     cdef v.i32 multiplier = v.i32_load(scales), exponent = v.i32_load(scales + v.VECTOR_BYTES)
     cdef v.i32 next_multiplier = v.i32_load(next_scales), next_exponent = v.i32_load(next_scales + v.VECTOR_BYTES)
     cdef v.i32 a, b
     cdef Py_ssize_t _
-    if channels <= v.LANES:
-        for _ in range(pixels):
-            a = _round(sums[0], multiplier, exponent, scales, rounding)
-            store_narrowed(output, a, a, &to, channels)
-            sums += sums_step
-            output += output_step
+    for _ in range(pixels):
+        a = _round(sums[0], multiplier, exponent, scales, rounding)
+        b = _round(sums[1], next_multiplier, next_exponent, next_scales, rounding) if is_pair else a
+        store_narrowed(output, a, b, &to, channels)
+        sums += sums_step
+        output += output_step
+
+
+cdef inline void _requantize_by_width(const v.i32* sums, Py_ssize_t sums_step, Py_ssize_t pixels, const char* scales,
+                                      ByteRange byte_range, uint8_t* output, Py_ssize_t output_step,
+                                      Py_ssize_t channels, const Rounding rounding) noexcept nogil:
+    if channels >= PAIR:
+        _requantize(sums, sums_step, pixels, scales, byte_range, output, output_step, PAIR, True, rounding)
+    elif channels > v.LANES:
+        _requantize(sums, sums_step, pixels, scales, byte_range, output, output_step, channels, True, rounding)
     else:
-        for _ in range(pixels):
-            a = _round(sums[0], multiplier, exponent, scales, rounding)
-            b = _round(sums[1], next_multiplier, next_exponent, next_scales, rounding)
-            store_narrowed(output, a, b, &to, channels)
-            sums += sums_step
-            output += output_step
+        _requantize(sums, sums_step, pixels, scales, byte_range, output, output_step, channels, False, rounding)
 
 
 cdef inline void requantize(const v.i32* sums, Py_ssize_t sums_step, Py_ssize_t pixels, const char* scales,
@@ -112,8 +116,9 @@ cdef inline void requantize(const v.i32* sums, Py_ssize_t sums_step, Py_ssize_t 
     For each vector of channels, `scales` holds LANES multipliers and then LANES exponents, or LANES doubles.
     """
     if rounding == TWICE_RECTIFIED:
-        _requantize(sums, sums_step, pixels, scales, byte_range, output, output_step, channels, TWICE_RECTIFIED)
+        _requantize_by_width(sums, sums_step, pixels, scales, byte_range, output, output_step, channels,
+                             TWICE_RECTIFIED)
     elif rounding == TWICE:
-        _requantize(sums, sums_step, pixels, scales, byte_range, output, output_step, channels, TWICE)
+        _requantize_by_width(sums, sums_step, pixels, scales, byte_range, output, output_step, channels, TWICE)
     else:
-        _requantize(sums, sums_step, pixels, scales, byte_range, output, output_step, channels, ONCE)
+        _requantize_by_width(sums, sums_step, pixels, scales, byte_range, output, output_step, channels, ONCE)

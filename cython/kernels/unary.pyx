@@ -72,11 +72,30 @@ cdef inline void _map(const Unary* p, const float* input, float* output, Py_ssiz
 
 cdef Outcome _map_floats(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
     cdef Unary p = (<const Unary*>params)[0]
-    cdef int function
-    for function in range(TANH + 1):  # unrolled, so that each function gets a loop of its own
-        if function == p.function:
-            _map(&p, <const float*>operands[INPUT] + first, <float*>operands[OUTPUT] + first, last - first,
-                 <Function>function)
+    cdef const float* input = <const float*>operands[INPUT] + first
+    cdef float* output = <float*>operands[OUTPUT] + first
+    if p.function == ABS:
+        _map(&p, input, output, last - first, ABS)
+    elif p.function == CLAMP:
+        _map(&p, input, output, last - first, CLAMP)
+    elif p.function == EXP:
+        _map(&p, input, output, last - first, EXP)
+    elif p.function == HARD_SWISH:
+        _map(&p, input, output, last - first, HARD_SWISH)
+    elif p.function == LEAKY_RELU:
+        _map(&p, input, output, last - first, LEAKY_RELU)
+    elif p.function == LOGISTIC:
+        _map(&p, input, output, last - first, LOGISTIC)
+    elif p.function == NEG:
+        _map(&p, input, output, last - first, NEG)
+    elif p.function == RSQRT:
+        _map(&p, input, output, last - first, RSQRT)
+    elif p.function == SQRT:
+        _map(&p, input, output, last - first, SQRT)
+    elif p.function == SQUARE:
+        _map(&p, input, output, last - first, SQUARE)
+    else:
+        _map(&p, input, output, last - first, TANH)
     return DONE
 
 

@@ -56,10 +56,20 @@ cdef inline Range taps_inside(const Axis* axis, Py_ssize_t output) noexcept nogi
     return inside(origin(axis, output), axis.dilation, axis.taps, axis.size)
 
 
-cdef inline const char* next_corner(Corners* corners) noexcept nogil:
-    cdef const char* corner = corners.row + corners.column * corners.column_step
-    corners.column += 1
-    if corners.column == corners.columns:
-        corners.column = 0
-        corners.row += corners.row_step
-    return corner
+cdef inline void list_corners(Corners* cursor, const char** corners, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t run, i
+    if cursor.columns == 1:
+        for i in range(count):
+            corners[i] = cursor.row + i * cursor.row_step
+        cursor.row += count * cursor.row_step
+        return
+    while count:
+        run = min(count, cursor.columns - cursor.column)
+        for i in range(run):
+            corners[i] = cursor.row + (cursor.column + i) * cursor.column_step
+        corners += run
+        count -= run
+        cursor.column += run
+        if cursor.column == cursor.columns:
+            cursor.column = 0
+            cursor.row += cursor.row_step

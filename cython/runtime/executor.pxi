@@ -55,21 +55,40 @@ cdef class Executor:
                 self.addresses[first + i] = <uintptr_t>variable.value.header.data
         return unchanged
 
-    cdef int _run(self) except -1:
-        cdef Py_ssize_t position = 0
-        cdef Outcome outcome
+    cdef inline int _get_ready(self) except -1:
         if self.program is None or not self._locate_variables():
             self._prepare()
             self._locate_variables()
+        return 0
+
+    cdef inline int _run(self) except -1:
+        self._get_ready()
+        return self._run_steps(0, self.program.step_count)
+
+    cdef int _run_steps(self, Py_ssize_t position, Py_ssize_t end) except -1:
         cdef Program program = self.program
+        cdef Outcome outcome
         while True:
             with nogil:
-                outcome = program._run(self.addresses, &position, program.step_count)
+                outcome = program._run(self.addresses, &position, end)
             if outcome == DONE:
                 return 0
             self._interrupted(position, <int>outcome)
             self._locate_variables()
             position += 1
+
+    def _time_steps(self):
+        """Runs the model once, and returns the seconds that each step took."""
+        cdef list seconds = []
+        cdef Py_ssize_t step
+        cdef double began
+        with self._lock:
+            self._get_ready()
+            for step in range(self.program.step_count):
+                began = platform.seconds_now()
+                self._run_steps(step, step + 1)
+                seconds.append(platform.seconds_now() - began)
+        return seconds
 
     cpdef Tensor _tensor(self, Py_ssize_t index, Py_ssize_t subgraph_index=0):
         if subgraph_index == 0 and 0 <= index < len(self.tensors) and self.tensors[index] is not None:

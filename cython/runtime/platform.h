@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 #if defined(__x86_64__)
 
@@ -53,6 +54,12 @@ static inline void set_float_mode(uint64_t mode) { (void)mode; }
 #endif
 
 static inline void prefetch(const void *address) { __builtin_prefetch(address); }
+
+static inline double seconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec + now.tv_nsec * 1e-9;
+}
 
 #if defined(__linux__)
 #include <sys/mman.h>

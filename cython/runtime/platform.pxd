@@ -11,5 +11,6 @@ cdef extern from "runtime/platform.h" nogil:
     uint64_t float_mode()
     void set_float_mode(uint64_t mode)
 
+    double seconds_now()
     void prefetch(const void* address)  # any address, valid or not
     void prefer_large_pages(void* block, size_t size)

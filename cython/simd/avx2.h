@@ -7,7 +7,7 @@
 #define TILE_VECTORS 2
 #define TILE_SUMS 12
 #define DOT_GROUP 2
-#define DOT_UNSIGNED 0
+#define DOT_UNSIGNED 1
 #include "common.h"
 
 #define MM(name) _mm256_##name
@@ -23,9 +23,7 @@ PRIMITIVE vi32 high_halves(vi32 even, vi32 odd) {
 #include "x86.h"
 
 PRIMITIVE mhalf load_half(const void *p) { return _mm_loadu_si128((const mhalf *)p); }
-PRIMITIVE mhalf load_flipped(const void *p, vu8 flip) {
-  return _mm_xor_si128(load_half(p), _mm256_castsi256_si128((mint)flip));
-}
+PRIMITIVE mint load_twice(const void *p) { return _mm256_broadcastsi128_si256(load_half(p)); }
 
 PRIMITIVE vi32 i32_from_u8(const void *p) { return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const mhalf *)p)); }
 PRIMITIVE vi32 i32_from_u16(const void *p) { return (vi32)_mm256_cvtepu16_epi32(load_half(p)); }
@@ -43,8 +41,8 @@ PRIMITIVE vu8 i16_low_bytes(vi16 packed) {
 
 /* A shuffle reads 16 entries and gives zero where bit 7 is set; bits 4 to 6 pick among the rest. */
 PRIMITIVE mint lookup_row(const uint8_t *row, vu8 index) {
-  return _mm256_or_si256(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_half(row)), (mint)index),
-                         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_half(row + 128)), (mint)(index ^ 128)));
+  return _mm256_or_si256(_mm256_shuffle_epi8(load_twice(row), (mint)index),
+                         _mm256_shuffle_epi8(load_twice(row + 128), (mint)(index ^ 128)));
 }
 #define LOOKUP_EITHER(name, half, bit)                                                  \
   PRIMITIVE mint name(const uint8_t *table, vu8 index) {                                \
@@ -56,13 +54,20 @@ LOOKUP_EITHER(lookup_4_rows, lookup_2_rows, 5)
 LOOKUP_EITHER(lookup_8_rows, lookup_4_rows, 6)
 PRIMITIVE vu8 u8_lookup(const uint8_t *table, vu8 index) { return (vu8)lookup_8_rows(table, index); }
 
-PRIMITIVE vi32 dot_inputs(const void *p, vu8 flip) { return (vi32)_mm256_cvtepi8_epi16(load_flipped(p, flip)); }
+/* Word i becomes byte order[i] of its own half. A shuffle within halves is cheaper than a widening across them. */
+PRIMITIVE vi32 spread(mint bytes, vu8 flip, vi16 order) {
+  return (vi32)_mm256_shuffle_epi8(bytes ^ (mint)flip, (mint)(order | INT16_MIN));
+}
+
+PRIMITIVE vi32 dot_inputs(const void *p, vu8 flip) {
+  return spread(load_twice(p), flip, (vi16){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15});
+}
 PRIMITIVE vi32 dot_weights(const void *p) { return (vi32)_mm256_cvtepi8_epi16(load_half(p)); }
 
 PRIMITIVE void dot_interleave(vi32 *pair, const uint8_t **members, vu8 flip) {
-  mhalf a = load_flipped(members[0], flip), b = load_flipped(members[1], flip);
-  pair[0] = (vi32)_mm256_cvtepi8_epi16(_mm_unpacklo_epi8(a, b));
-  pair[1] = (vi32)_mm256_cvtepi8_epi16(_mm_unpackhi_epi8(a, b));
+  mint a = load_twice(members[0]), b = load_twice(members[1]);
+  pair[0] = spread(_mm256_unpacklo_epi64(a, b), flip, (vi16){0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15});
+  pair[1] = spread(_mm256_unpackhi_epi64(a, b), flip, (vi16){0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15});
 }
 
 PRIMITIVE vi32 dot(vi32 sums, vi32 inputs, vi32 weights) {

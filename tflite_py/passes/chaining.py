@@ -13,6 +13,7 @@ from tflite_py.tasks.task import Task
 LARGE_IMAGE_BYTES = 128 * 1024  # a smaller image stays in the cache anyway
 BAND_BYTES = 192 * 1024  # all of a chain's bands together
 WEIGHT_BYTES = 128 * 1024  # a chain's weights, which every band reads again
+MAX_MEMBERS = 64
 LEAST_BAND_PIXELS = 48  # below this, a matrix product's tiles are poorly filled
 
 
@@ -32,24 +33,22 @@ def _least_rows(last: Task) -> int:
     return max(2, -(-LEAST_BAND_PIXELS // last.output.shape[2]))
 
 
-def _extends(members: list[Task], task: Task, readers: Counter[Value]) -> bool:
-    link = members[-1].output
+def _follows(task: Task, before: Task, readers: Counter[Value]) -> bool:
+    link = before.output
     if not (link.nbytes >= LARGE_IMAGE_BYTES and readers[link] == 1 and link in task.inputs):
         return False
-    if not (_is_image(link) and _is_image(task.output) and task.row_window(link)):
-        return False
-    if len(members) == 1 and not any(_is_image(value) and members[0].row_window(value) for value in members[0].inputs):
-        return False
-    longer = [*members, task]
-    weight_bytes = sum(value.nbytes for member in longer for value in member.inputs if value.constant)
-    band_bytes = _band_bytes(longer, _least_rows(task))
-    whole_bytes = sum(member.output.nbytes for member in members)
+    is_banded = any(_is_image(value) and before.row_window(value) for value in before.inputs)
+    return bool(is_banded and _is_image(link) and _is_image(task.output) and task.row_window(link))
+
+
+def _fits(members: list[Task]) -> bool:
+    weight_bytes = sum(value.nbytes for member in members for value in member.inputs if value.constant)
+    whole_bytes = sum(member.output.nbytes for member in members[:-1])
+    band_bytes = _band_bytes(members, _least_rows(members[-1]))
     return weight_bytes <= WEIGHT_BYTES and band_bytes <= min(2 * BAND_BYTES, whole_bytes // 2)
 
 
-def _chain(members: list[Task]) -> Task:
-    if len(members) == 1:
-        return members[0]
+def _chain(members: list[Task]) -> Chain:
     rows, height = _least_rows(members[-1]), members[-1].output.shape[1]
     while rows < height // 2 and _band_bytes(members, rows + 1) <= BAND_BYTES:
         rows += 1
@@ -57,12 +56,22 @@ def _chain(members: list[Task]) -> Task:
     return Chain(members, -(-height // bands))
 
 
+def _divide(members: list[Task]) -> list[Task]:
+    """What does not fit is cut at its smallest image, the cheapest one to keep whole; the most central, of equals."""
+    if len(members) == 1:
+        return members
+    if _fits(members):
+        return [_chain(members)]
+    cut = min(range(1, len(members)), key=lambda i: (members[i - 1].output.nbytes, abs(2 * i - len(members))))
+    return _divide(members[:cut]) + _divide(members[cut:])
+
+
 def chain(tasks: list[Task]) -> list[Task]:
     readers = count_readers(tasks)
-    groups: list[list[Task]] = []
+    runs: list[list[Task]] = []
     for task in tasks:
-        if groups and _extends(groups[-1], task, readers):
-            groups[-1].append(task)
+        if runs and len(runs[-1]) < MAX_MEMBERS and _follows(task, runs[-1][-1], readers):
+            runs[-1].append(task)
         else:
-            groups.append([task])
-    return [_chain(members) for members in groups]
+            runs.append([task])
+    return [task for members in runs for task in _divide(members)]

@@ -65,7 +65,7 @@ def plan(
             steps += task.steps()
         except InvalidGraphError as error:
             raise InvalidGraphError(f"{task.label}: {error}") from None
-        labels += [task.label] * (len(steps) - len(labels))
+        labels += [step.label or task.label for step in steps[len(labels) :]]
 
     def in_arena(root: Value) -> bool:
         return not (root.constant or root.variable or root in regions)
@@ -89,7 +89,7 @@ def plan(
         return Location(value.type, *((CONSTANTS, 0) if value.constant else place_of(value)), value.constant)
 
     rows, actions = [], {}
-    for kernel, operands, first, last, repeats, action in steps:
+    for kernel, operands, first, last, repeats, action, _ in steps:
         if action:
             actions[len(rows)] = action, [locate(operand.value) for operand in operands]
             operands = ()

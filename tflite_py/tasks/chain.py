@@ -50,7 +50,7 @@ class Chain(Task):
         inner = {member.output for member in members}
         super().__init__([value for member in members for value in member.inputs if value not in inner], members[-1].output)
         self.members, self.band_rows = members, band_rows
-        self.label = f"{members[0].label} to {members[-1].label}"
+        self.label = f"the chain from {members[0].label}"
 
     def steps(self) -> list[Step]:
         steps, main_steps = [], []
@@ -73,6 +73,6 @@ class Chain(Task):
                     steps += band.slide(max(0, min(done[i], windows[i].origin(done[i + 1]))), done[i], needed[i])
                 operands = [bands[each.value].operand() if each.value in bands else each for each in main.operands]
                 units = main.last // member.output.shape[1]
-                steps.append(Step(main.kernel, operands, done[i] * units, needed[i] * units))
+                steps.append(Step(main.kernel, operands, done[i] * units, needed[i] * units, label=member.label))
                 done[i] = needed[i]
         return steps

@@ -70,5 +70,5 @@ class Depthwise(Filter):
             **fields,
         )
         weights = whole(packed, Value.of(np.array(offsets, np.intp)))
-        scratch = Value.scratch(y.extent(band) * width * entry_bytes)
-        return [*packing, self._step(kernel, window, weights, whole(scratch, scales))]
+        staged, corners = Value.scratch(y.extent(band) * width * entry_bytes), Value.scratch(8 * band * x.outputs)
+        return [*packing, self._step(kernel, window, weights, whole(staged, corners, scales))]

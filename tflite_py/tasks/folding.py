@@ -31,7 +31,7 @@ class _Deferred(Constant):
         homes = {value: known.load() if known else Storage(value.nbytes) for value, known in self._inputs.items()}
         rows = [
             (kernel, [(0, homes[value].address + offset, stride) for value, offset, stride in operands], first, last, n)
-            for kernel, operands, first, last, n, _ in self._steps
+            for kernel, operands, first, last, n, *_ in self._steps
         ]
         if Program(rows, []).run_on_constants():
             raise OutOfRangeError(f"{self._label}: an index is out of range")

@@ -28,6 +28,7 @@ class Step(NamedTuple):
     last: int
     repeats: int = 1
     action: Action | None = None
+    label: str = ""  # if it is not its task's
 
 
 class Task:
