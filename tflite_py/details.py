@@ -15,7 +15,7 @@ Details = dict[str, Any]
 
 def _scalar_class(element: ElementType) -> type:
     if element.dtype is not None:
-        return element.dtype.type  # type: ignore[no-any-return]
+        return element.dtype.type
     return {"string": np.bytes_, "int4": np.int8, "int2": np.int8, "uint4": np.uint8}.get(element.name, np.object_)
 
 
@@ -28,7 +28,9 @@ def tensor_details(session: Session, index: int) -> Details:
         "name": tensor.name,
         "index": index,
         "shape": np.array(shape, np.int32),
-        "shape_signature": np.array(tensor.shape_signature if tensor.shape_signature != tensor.type.shape else shape, np.int32),
+        "shape_signature": np.array(
+            tensor.shape_signature if tensor.shape_signature != tensor.type.shape else shape, np.int32
+        ),
         "dtype": _scalar_class(tensor.type.element),
         "quantization": (float(scales[0]), int(zero_points[0])) if scales.size == 1 else (0.0, 0),
         "quantization_parameters": {
@@ -44,7 +46,8 @@ def tensor_details(session: Session, index: int) -> Details:
 def node_details(subgraph: Subgraph, index: int) -> Details:
     node = subgraph.nodes[index]
     operand_types, result_types = (
-        [_scalar_class(subgraph.tensors[i].type.element) for i in side if i != ABSENT] for side in (node.inputs, node.outputs)
+        [_scalar_class(subgraph.tensors[i].type.element) for i in side if i != ABSENT]
+        for side in (node.inputs, node.outputs)
     )
     return {
         "index": index,

@@ -133,7 +133,9 @@ class Interpreter(Session):
         if signature_key is None and len(signatures) == 1:
             (signature_key,) = signatures
         if signature_key is None or signature_key not in signatures:
-            raise InvalidArgumentError(f"the model's signatures are {list(signatures)}, and {signature_key!r} is not one")
+            raise InvalidArgumentError(
+                f"the model's signatures are {list(signatures)}, and {signature_key!r} is not one"
+            )
         return SignatureRunner(self._session(signatures[signature_key].subgraph), signatures[signature_key])
 
     # Private in LiteRT, but widely used.
@@ -160,7 +162,9 @@ class Interpreter(Session):
             raise InvalidArgumentError(f"there is no subgraph {number}: the model has {self.num_subgraphs()}")
         with self._lock:
             if number not in self._other_sessions:
-                self._other_sessions[number] = Session(self._model, number, self._state, self._lock, self._preserves_all)
+                self._other_sessions[number] = Session(
+                    self._model, number, self._state, self._lock, self._preserves_all
+                )
             return self._other_sessions[number]
 
     def _explain(self, index: int, subgraph_index: int) -> Tensor:

@@ -43,15 +43,23 @@ class Model:
         return f"<Model: {sum(len(subgraph.nodes) for subgraph in subgraphs)} nodes, {len(self._variables)} variables>"
 
     def _plan(
-        self, subgraph: int, shapes: tuple[Shape, ...], variable_types: tuple[TensorType | None, ...], preserves_all: bool
+        self,
+        subgraph: int,
+        shapes: tuple[Shape, ...],
+        variable_types: tuple[TensorType | None, ...],
+        preserves_all: bool,
     ) -> Plan:
         key = subgraph, shapes, variable_types, preserves_all
         with self._lock:
             if key not in self._plans:
                 variables = dict(zip(self._variables, variable_types, strict=True))
                 place = f"subgraph {subgraph}, " if subgraph else ""
-                with np.errstate(all="ignore"):  # extreme scales overflow, as they do in C, and are then refused or clamped
-                    self._plans[key] = plan(self._graph.subgraphs[subgraph], shapes, variables, self._home, preserves_all, place)
+                with np.errstate(
+                    all="ignore"
+                ):  # extreme scales overflow, as they do in C, and are then refused or clamped
+                    self._plans[key] = plan(
+                        self._graph.subgraphs[subgraph], shapes, variables, self._home, preserves_all, place
+                    )
                 if len(self._plans) > PLANS_KEPT:
                     self._plans.popitem(last=False)
             self._plans.move_to_end(key)

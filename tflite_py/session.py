@@ -12,7 +12,8 @@ from tflite_py.errors import FailedPreconditionError, InvalidArgumentError, Inva
 from tflite_py.graph.graph import Declaration
 from tflite_py.graph.value import VariableKey
 from tflite_py.model import Model
-from tflite_py.passes.planning import ARENA, Location, Plan
+from tflite_py.memory.placement import ARENA, FIRST_OWN_REGION, Location
+from tflite_py.passes.planning import Plan
 from tflite_py.tensor_type import UINT8, Shape, TensorType, as_array, shape_admits
 
 if TYPE_CHECKING:
@@ -74,7 +75,9 @@ class Session(Executor):
         subgraph, variables = self._subgraph, list(self._state.values())
         types = tuple(variable.tensor.type if variable.is_initialized else None for variable in variables)
         plan = self._model._plan(self._number, tuple(self._shapes), types, self._preserves_all)
-        input_types = [subgraph.tensors[i].type._replace(shape=s) for i, s in zip(subgraph.inputs, self._shapes, strict=True)]
+        input_types = [
+            subgraph.tensors[i].type._replace(shape=s) for i, s in zip(subgraph.inputs, self._shapes, strict=True)
+        ]
         inputs, outputs = _persistent(input_types, self._inputs), _persistent(plan.output_types, self._outputs)
         if self._preserves_all or not plan.arena_bytes <= self._arena.size <= 4 * plan.arena_bytes:
             self._arena = Storage(plan.arena_bytes)
@@ -94,7 +97,8 @@ class Session(Executor):
             return Tensor(tensor_type, AllocationType.READ_ONLY, constant.load())
         if region == ARENA:
             return Tensor(tensor_type, AllocationType.ARENA, self._arena, offset)
-        owner = (*self._inputs, *self._outputs, *self._state.values())[region - ARENA - 1]
+        owners: list[Tensor | ResourceVariable] = [*self._inputs, *self._outputs, *self._state.values()]
+        owner = owners[region - FIRST_OWN_REGION]
         host = owner if isinstance(owner, Tensor) else owner.tensor
         return Tensor(tensor_type, host.allocation_type, host.storage, offset)
 
@@ -116,7 +120,9 @@ class Session(Executor):
         """A constant, or the reason why the tensor has no value."""
         name, tensor_type, _, constant, obstacle = self._declaration(index)
         if obstacle or not tensor_type.element.size:
-            raise InvalidArgumentError(f"tensor {index} ({name!r}) cannot be read: it is one of the {obstacle or 'handles'}")
+            raise InvalidArgumentError(
+                f"tensor {index} ({name!r}) cannot be read: it is one of the {obstacle or 'handles'}"
+            )
         if constant and index not in self._subgraph.inputs:
             return Tensor(tensor_type, AllocationType.READ_ONLY, constant.load())
         if not self._is_allocated or not self._plan:
@@ -144,7 +150,9 @@ class Session(Executor):
     def _fit(self, values: tuple[object, ...], strict: bool) -> tuple[NDArray[Any], ...]:
         """Resizes and allocates for these inputs, or raises and leaves the shapes as they were."""
         if len(values) != len(self._shapes):
-            raise InvalidArgumentError(f"the model takes the inputs {list(self._input_names)}, but got {len(values)} values")
+            raise InvalidArgumentError(
+                f"the model takes the inputs {list(self._input_names)}, but got {len(values)} values"
+            )
         arrays = []
         for name, index, value in zip(self._input_names, self._subgraph.inputs, values, strict=True):
             element = self._subgraph.tensors[index].type.element

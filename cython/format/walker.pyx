@@ -125,7 +125,7 @@ cdef class Walker:
         return 0
 
     cdef const char* at(self, int64_t position, int64_t size) except NULL:
-        cdef int64_t block, start
+        cdef int64_t block, start, length
         self.check(position, size)
         self.work_left -= size
         if self.work_left < 0:
@@ -133,9 +133,8 @@ cdef class Walker:
         for block in range(position // BLOCK_BYTES, (position + size + BLOCK_BYTES - 1) // BLOCK_BYTES):
             if not self.fetched[block]:
                 start = block * BLOCK_BYTES
-                self.source.read_into(
-                    PyMemoryView_FromMemory(self.image + start, min(<int64_t>BLOCK_BYTES, self.size - start), PyBUF_WRITE),
-                    start)
+                length = min(<int64_t>BLOCK_BYTES, self.size - start)
+                self.source.read_into(PyMemoryView_FromMemory(self.image + start, length, PyBUF_WRITE), start)
                 self.fetched[block] = True
         return self.image + position
 

@@ -47,9 +47,10 @@ cdef Outcome _dequantize(const void* params, char** operands, Py_ssize_t first, 
     cdef Dequantize p = (<const Dequantize*>params)[0]
     cdef const uint8_t* input = <const uint8_t*>operands[INPUT]
     cdef float* output = <float*>operands[OUTPUT]
+    cdef v.f32 steps
     while first < last:
-        store_floats(output + first, v.f32_mul(v.f32_from_i32(load_centred(input + first, p.input)), v.f32_splat(p.scale)),
-                     last - first)
+        steps = v.f32_from_i32(load_centred(input + first, p.input))
+        store_floats(output + first, v.f32_mul(steps, v.f32_splat(p.scale)), last - first)
         first += v.LANES
     return DONE
 

@@ -68,7 +68,8 @@ cdef inline void _add_row(v.f32* sums, const float* input, Py_ssize_t input_step
         input += input_step
 
 
-cdef inline void _store(const Tile* tile, v.f32* sums, float* output, Py_ssize_t lanes, const int pixels) noexcept nogil:
+cdef inline void _store(const Tile* tile, v.f32* sums, float* output, Py_ssize_t lanes,
+                        const int pixels) noexcept nogil:
     cdef int pixel
     for pixel in range(pixels):
         store_floats(output, v.f32_clamp(sums[pixel], v.f32_splat(tile.low), v.f32_splat(tile.high)), lanes)

@@ -105,7 +105,8 @@ cdef char* _offset_panel(const ByteWeights* p, char* panel) noexcept nogil:
 
 
 cdef Py_ssize_t _byte_panels_size(const ByteWeights* p) noexcept nogil:
-    return (_padded(p.shape.channels) + (v.LANES if _signed_zero_point(p.weights) else 0)) * _byte_channel_size(&p.shape)
+    cdef Py_ssize_t channels = _padded(p.shape.channels) + (v.LANES if _signed_zero_point(p.weights) else 0)
+    return channels * _byte_channel_size(&p.shape)
 
 
 cdef Outcome _byte_panels(const void* params, char** operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
@@ -146,28 +147,34 @@ cdef Py_ssize_t _window_vectors(const ByteWeights* p) noexcept nogil:
     return 2 * (1 + _passes(p.weights) * p.shape.run_count * _run_groups(&p.shape))
 
 
+cdef void _pack_window(const ByteWeights* p, const uint8_t* weights, int32_t bias, v.i32* packed,
+                       int lane) noexcept nogil:
+    cdef Py_ssize_t rows = p.shape.run_count, groups = _run_groups(&p.shape), passes = _passes(p.weights)
+    cdef Py_ssize_t total = 0, row, column, turn
+    cdef int32_t weight, piece
+    cdef v.dot_member* members
+    for row in range(rows):
+        for column in range(p.shape.run_length):
+            weight = byte_value(weights[0], p.weights) - p.weights.zero_point
+            weights += p.shape.channels
+            total += weight
+            for turn in range(passes):
+                piece = weight if passes == 1 else max(-128, min(weight, 127))
+                weight -= piece
+                members = <v.dot_member*>&packed[2 + 2 * ((turn * rows + row) * groups + column // v.DOT_GROUP)]
+                members[v.dot_position(lane, column % v.DOT_GROUP)] = piece
+    (<int32_t*>packed)[lane] = _folded_bias(bias, total, p.input)
+
+
 cdef Outcome _byte_windows(const void* params, char** operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
     """For each pair of vectors of channels: their biases, then their weights as [pass, row, group of columns]."""
     cdef const ByteWeights* p = <const ByteWeights*>params
-    cdef const uint8_t* weights = <const uint8_t*>operands[WEIGHTS]
-    cdef Py_ssize_t groups = _run_groups(&p.shape), passes = _passes(p.weights), channel, row, column, turn, total
-    cdef int32_t weight, piece
-    cdef v.i32* block
-    memset(operands[PACKED], 0, ceil_divide(p.shape.channels, PAIR) * _window_vectors(p) * v.VECTOR_BYTES)
+    cdef v.i32* packed = <v.i32*>operands[PACKED]
+    cdef Py_ssize_t vectors = _window_vectors(p), channel
+    memset(packed, 0, ceil_divide(p.shape.channels, PAIR) * vectors * v.VECTOR_BYTES)
     for channel in range(p.shape.channels):
-        block = <v.i32*>operands[PACKED] + channel // PAIR * _window_vectors(p) + channel % PAIR // v.LANES
-        total = 0
-        for row in range(p.shape.run_count):
-            for column in range(p.shape.run_length):
-                weight = byte_value(weights[(row * p.shape.run_length + column) * p.shape.channels + channel], p.weights)
-                weight -= p.weights.zero_point
-                total += weight
-                for turn in range(passes):
-                    piece = weight if passes == 1 else max(-128, min(weight, 127))
-                    weight -= piece
-                    (<v.dot_member*>&block[2 + 2 * ((turn * p.shape.run_count + row) * groups + column // v.DOT_GROUP)])[
-                        v.dot_position(channel % v.LANES, column % v.DOT_GROUP)] = piece
-        (<int32_t*>block)[channel % v.LANES] = _folded_bias((<int32_t*>operands[BIAS])[channel], total, p.input)
+        _pack_window(p, <const uint8_t*>operands[WEIGHTS] + channel, (<const int32_t*>operands[BIAS])[channel],
+                     packed + channel // PAIR * vectors + channel % PAIR // v.LANES, channel % v.LANES)
     return DONE
 
 
@@ -181,7 +188,8 @@ def float_panels(**fields):
 def byte_panels(**fields):
     """The kernel, the size of what it writes, and whether that starts with a panel for the zero point."""
     cdef ByteWeights params = fields
-    return bind(_byte_panels, &params, sizeof(params)), _byte_panels_size(&params), _signed_zero_point(params.weights) != 0
+    has_offset = _signed_zero_point(params.weights) != 0
+    return bind(_byte_panels, &params, sizeof(params)), _byte_panels_size(&params), has_offset
 
 
 def byte_windows(**fields):

@@ -126,7 +126,9 @@ def _subgraph(table: Table, constants: list[Constant | None], codes: list[tuple[
     for operator in table["operators"] or ():
         name, is_custom = _item(codes, operator["opcode_index"], "operator code")
         inputs, outputs = _indices(operator["inputs"], tensors, optional=True), _indices(operator["outputs"], tensors)
-        nodes.append(Node(name, inputs, outputs, operator["builtin_options"] or operator["builtin_options_2"], is_custom))
+        nodes.append(
+            Node(name, inputs, outputs, operator["builtin_options"] or operator["builtin_options_2"], is_custom)
+        )
     inputs, outputs = _indices(table["inputs"], tensors), _indices(table["outputs"], tensors)
     return Subgraph(table["name"] or "", tensors, nodes, inputs, outputs)
 
@@ -138,5 +140,7 @@ def _signature(table: Table, subgraphs: list[Subgraph]) -> Signature:
         for side in ("inputs", "outputs")
     )
     if sorted(inputs.values()) != sorted(subgraph.inputs) or not set(outputs.values()) <= set(subgraph.outputs):
-        raise InvalidModelError(f"signature {table['signature_key']!r} does not match its subgraph's inputs and outputs")
+        raise InvalidModelError(
+            f"signature {table['signature_key']!r} does not match its subgraph's inputs and outputs"
+        )
     return Signature(table["subgraph_index"], inputs, outputs)

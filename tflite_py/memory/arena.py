@@ -34,7 +34,9 @@ def lay_out(uses: Sequence[Sequence[B]]) -> tuple[dict[B, int], int]:
     for buffer in sorted(sizes, key=sizes.__getitem__, reverse=True):
         (first, last), size, offset = lifetimes[buffer], sizes[buffer], 0
         buckets = placed[first // _STEPS_PER_BUCKET : last // _STEPS_PER_BUCKET + 1]
-        taken = {(start, end) for bucket in buckets for start, end, born, dies in bucket if born <= last and first <= dies}
+        taken = {
+            (start, end) for bucket in buckets for start, end, born, dies in bucket if born <= last and first <= dies
+        }
         for start, end in sorted(taken):
             if offset + size <= start:
                 break

@@ -55,7 +55,9 @@ class _Sharer:
             if task.output.variable:
                 self._assignments[task.output.variable].append(position)
         for position, task in reversed(list(enumerate(tasks))):
-            until = self._last_read.get(task.output, position) if _window(task) and self._is_free(task.output) else position
+            until = (
+                self._last_read.get(task.output, position) if _window(task) and self._is_free(task.output) else position
+            )
             for value in task.inputs:
                 self._last_read[value] = max(until, self._last_read.get(value, 0))
 
@@ -87,7 +89,9 @@ class _Sharer:
 
     def overwrite(self, tasks: list[Task]) -> None:
         home = self.sharing.home
-        last_use = {home(value)[0]: position for position, task in enumerate(tasks) for value in (*task.inputs, task.output)}
+        last_use = {
+            home(value)[0]: position for position, task in enumerate(tasks) for value in (*task.inputs, task.output)
+        }
         for position, task in enumerate(tasks):
             output = task.output
             if not self._is_free(output) or home(output)[0] is not output:

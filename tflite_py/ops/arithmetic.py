@@ -54,6 +54,8 @@ for _name in ("ADD", "SUB", "MUL"):
     _rule = partial(_arithmetic, function=_name.lower(), elements=_ALL)
     builtin(_name, f"{_name.title()}Options", inputs=2, types="float32, int32, 8-bit")(_rule)
 for _name, _options in {"DIV": "DivOptions", "PRELU": None, "SQUARED_DIFFERENCE": None}.items():
-    builtin(_name, _options, inputs=2, types="float32")(partial(_arithmetic, function=_name.lower(), elements=(FLOAT32,)))
+    builtin(_name, _options, inputs=2, types="float32")(
+        partial(_arithmetic, function=_name.lower(), elements=(FLOAT32,))
+    )
 for _name in ("MAXIMUM", "MINIMUM"):
     builtin(_name, inputs=2, types="float32, int32, 8-bit")(partial(_extremum, function=_name.lower()))

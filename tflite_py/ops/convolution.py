@@ -48,7 +48,11 @@ class _Layer:
 
     def slide(self) -> Window:
         """Declares the output of a window over NHWC images."""
-        (batch, height, width, channels), (_, rows, columns, _), options = self.source.shape, self.weights.shape, self.op.options
+        (batch, height, width, channels), (_, rows, columns, _), options = (
+            self.source.shape,
+            self.weights.shape,
+            self.op.options,
+        )
         y = Axis.sliding(height, rows, options["stride_h"], options["dilation_h_factor"], options["padding"])
         x = Axis.sliding(width, columns, options["stride_w"], options["dilation_w_factor"], options["padding"])
         self.declare_output((batch, y.outputs, x.outputs, self.channels))
@@ -101,7 +105,9 @@ def conv_2d(op: Site) -> Lowering:
     layer = _Layer(op, 4, 4, channel_axis=0)
     window = layer.slide()
     groups, rest = (1, 0) if window.channels == UNKNOWN else divmod(window.channels, layer.weights.shape[3])
-    op.require(groups and not rest and layer.channels % groups == 0, f"weights {layer.weights} do not fit {layer.source}")
+    op.require(
+        groups and not rest and layer.channels % groups == 0, f"weights {layer.weights} do not fit {layer.source}"
+    )
     if groups > 1:
         return lambda: _grouped(layer, window, groups)
     batch = layer.source.shape[0]
@@ -133,8 +139,8 @@ def depthwise_conv_2d(op: Site) -> Lowering:
 
 @builtin("FULLY_CONNECTED", "FullyConnectedOptions", inputs=(2, 3), types=TYPES)
 def fully_connected(op: Site) -> Lowering:
-    if op.options["weights_format"] != "DEFAULT":
-        raise UnsupportedError("shuffled weights")
+    if op.options["weights_format"] != "DEFAULT" or op.options["quant_spec"]:
+        raise UnsupportedError("shuffled weights or a quant_spec")
     layer = _Layer(op, None, 2, channel_axis=0)
     shape, depth, size = layer.source.shape, layer.weights.shape[1], element_count(layer.source.shape)
     rows = UNKNOWN if size == UNKNOWN else size // depth

@@ -47,20 +47,28 @@ def _sum(op: Site, is_mean: bool) -> Lowering:
     shape = source.shape
     axes = {resolve_axis(axis, len(shape)) for axis in op.integers(1)} if shape else set()
     keeps = op.options["keep_dims"]
-    output = op.output(tuple(1 if i in axes else n for i, n in enumerate(shape) if keeps or i not in axes), source.element)
+    output = op.output(
+        tuple(1 if i in axes else n for i, n in enumerate(shape) if keeps or i not in axes), source.element
+    )
     check_quantized(source, output)
 
     def lower() -> list[Task]:
         tasks: list[Task] = []
         summed = sorted(axis for axis in axes if shape[axis] != 1)
-        count, inner = math.prod(shape[axis] for axis in summed), math.prod(shape[summed[-1] + 1 :] if summed else shape)
+        count, inner = (
+            math.prod(shape[axis] for axis in summed),
+            math.prod(shape[summed[-1] + 1 :] if summed else shape),
+        )
         gathered = source
         if count and summed and math.prod(shape[summed[0] :]) != count * inner:  # other axes lie between them
             before = [axis for axis in range(summed[-1]) if axis not in summed]
             view = View.of(source).transpose([*before, *summed, *range(summed[-1] + 1, len(shape))])
             gathered = Value(source.element, view.shape, source.quantization)
             tasks.append(Copy.of(view, gathered))
-        return [*tasks, Call(_sum_kernel(source, output, count, inner, is_mean), [gathered], output, output.size // inner)]
+        return [
+            *tasks,
+            Call(_sum_kernel(source, output, count, inner, is_mean), [gathered], output, output.size // inner),
+        ]
 
     return lower
 

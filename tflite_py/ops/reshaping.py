@@ -35,7 +35,9 @@ def reshape(op: Site) -> Lowering:
     if -1 in shape and size != UNKNOWN:
         rest = -math.prod(shape)
         # With no elements, TensorFlow matches the dimensions that are not zero.
-        shape[shape.index(-1)] = size // rest if rest else math.prod(filter(None, source.shape)) // -math.prod(filter(None, shape))
+        shape[shape.index(-1)] = (
+            size // rest if rest else math.prod(filter(None, source.shape)) // -math.prod(filter(None, shape))
+        )
     op.require(agree(size, element_count(tuple(shape))), problem)
     return _reshaped(op, source, tuple(shape))
 
@@ -45,7 +47,9 @@ def squeeze(op: Site) -> Lowering:
     source = op.input(0)
     axes = {resolve_axis(axis, len(source.shape)) for axis in op.options["squeeze_dims"] or ()}
     op.require(all(agree(source.shape[axis], 1) for axis in axes), f"{source} cannot lose the axes {sorted(axes)}")
-    return _reshaped(op, source, tuple(n for axis, n in enumerate(source.shape) if (axis not in axes if axes else n != 1)))
+    return _reshaped(
+        op, source, tuple(n for axis, n in enumerate(source.shape) if (axis not in axes if axes else n != 1))
+    )
 
 
 @builtin("EXPAND_DIMS", inputs=2)

@@ -103,9 +103,8 @@ class Site:
 def check_quantized(*values: Value) -> None:
     """Each 8-bit value has one usable scale and zero point."""
     for value in values:
-        if value.element in BYTES:
-            if check_scales(value).scales.size > 1:
-                raise UnsupportedError(f"per-channel quantization of {value}")
+        if value.element in BYTES and check_scales(value).scales.size > 1:
+            raise UnsupportedError(f"per-channel quantization of {value}")
 
 
 def check_scales(value: Value) -> Quantization:

@@ -47,7 +47,11 @@ def _subscripts(op: Site, rank: int) -> list[slice | int | None]:
     entries: list[slice | int | None] = []
     ellipsis = None
     for i, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
-        has = {name for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis") if op.options[f"{name}_mask"] >> i & 1}
+        has = {
+            name
+            for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+            if op.options[f"{name}_mask"] >> i & 1
+        }
         op.require(stride or has & {"ellipsis", "new_axis"}, "a stride cannot be zero")
         if "ellipsis" in has:
             op.require(ellipsis is None, "it can have only one ellipsis")
@@ -139,7 +143,9 @@ def gather(op: Site) -> Lowering:
     source, indices = op.input(0), op.input(1, INT32, INT64)
     axis, batch_axes = resolve_axis(op.options["axis"], len(source.shape)), op.options["batch_dims"]
     batch_axes += len(indices.shape) * (batch_axes < 0)
-    fits = 0 <= batch_axes <= min(axis, len(indices.shape)) and all(map(agree, source.shape[:batch_axes], indices.shape))
+    fits = 0 <= batch_axes <= min(axis, len(indices.shape)) and all(
+        map(agree, source.shape[:batch_axes], indices.shape)
+    )
     op.require(fits, f"{source} and {indices} do not share {batch_axes} batch dimensions")
     output = op.rearranged(source, (*source.shape[:axis], *indices.shape[batch_axes:], *source.shape[axis + 1 :]))
     return lambda: [Gather(source, indices, axis, batch_axes, output)]

@@ -45,7 +45,9 @@ def read_variable(op: Site) -> Lowering:
             raise InvalidGraphError(f"variable {key[1]!r} is read before it has been assigned")
         output = op.output(declared.shape, declared.element, declared=declared)
         return lambda: [InPython(lambda _, variables: variables[key].tensor, [], output)]
-    op.require(declared.element in (None, stored.element), f"it reads {declared.element}, but {key[1]!r} holds {stored}")
+    op.require(
+        declared.element in (None, stored.element), f"it reads {declared.element}, but {key[1]!r} holds {stored}"
+    )
     output = op.rearranged(stored, stored.shape, declared)
     return lambda: [Copy.whole(stored, output)]
 

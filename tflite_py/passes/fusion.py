@@ -53,7 +53,11 @@ def _absorb_residual(producer: Task, consumer: Task) -> Task | None:
     if not (isinstance(producer, Convolution) and isinstance(consumer, Binary) and consumer.function == "add"):
         return None
     total = producer.output
-    if total.element is not FLOAT32 or producer.residual or any(value.shape != total.shape for value in consumer.inputs):
+    if (
+        total.element is not FLOAT32
+        or producer.residual
+        or any(value.shape != total.shape for value in consumer.inputs)
+    ):
         return None
     if (producer.low, producer.high) != stored_limits(total, -float("inf"), float("inf")):
         return None

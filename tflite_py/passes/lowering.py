@@ -45,7 +45,9 @@ def _check_size(value: Value) -> None:
 
 
 class _Lowerer:
-    def __init__(self, subgraph: Subgraph, shapes: Sequence[Shape], variable_types: Mapping[VariableKey, TensorType]) -> None:
+    def __init__(
+        self, subgraph: Subgraph, shapes: Sequence[Shape], variable_types: Mapping[VariableKey, TensorType]
+    ) -> None:
         self._subgraph = subgraph
         self._variables = {key: Value(*stored, variable=key) for key, stored in variable_types.items()}
         self._tasks: list[Task] = []
@@ -110,9 +112,13 @@ class _Lowerer:
         declared = (Declared(*tensors[index].type) for index in node.outputs)
         site = Site(inputs, operator.options_of(node), declared, self._variables)
         lowering = operator.infer(site)
-        site.require(len(site.outputs) == len(node.outputs), f"it has {len(site.outputs)} outputs, not {len(node.outputs)}")
+        site.require(
+            len(site.outputs) == len(node.outputs), f"it has {len(site.outputs)} outputs, not {len(node.outputs)}"
+        )
         for index, output in zip(node.outputs, site.outputs, strict=True):
-            site.require(index not in self._values and not tensors[index].constant, f"tensor {index} already has a value")
+            site.require(
+                index not in self._values and not tensors[index].constant, f"tensor {index} already has a value"
+            )
             _check_size(output)
             self._values[index] = output
             if 0 in output.shape:

@@ -48,7 +48,9 @@ class Chain(Task):
 
     def __init__(self, members: list[Task], band_rows: int) -> None:
         inner = {member.output for member in members}
-        super().__init__([value for member in members for value in member.inputs if value not in inner], members[-1].output)
+        super().__init__(
+            [value for member in members for value in member.inputs if value not in inner], members[-1].output
+        )
         self.members, self.band_rows = members, band_rows
         self.label = f"the chain from {members[0].label}"
 

@@ -15,7 +15,7 @@ _WIDEST_VECTOR_BYTES = 64
 
 
 class Convolution(Filter):
-    """The weights are [outputs, rows, columns, channels]. A fourth input is a float residual, added before the clamp."""
+    """The weights are [outputs, rows, columns, channels]. A fourth input, a float residual, joins the sum."""
 
     @property
     def residual(self) -> Value | None:
@@ -59,7 +59,9 @@ class Convolution(Filter):
         else:
             packer, size = kernels.packing.float_panels(**layout)
             extra = [each_image(self.residual, batch)] if self.residual else []
-            kernel = kernels.convolution.floats(geometry=geometry, low=self.low, high=self.high, has_residual=bool(extra))
+            kernel = kernels.convolution.floats(
+                geometry=geometry, low=self.low, high=self.high, has_residual=bool(extra)
+            )
         packed, packing = self._packed(packer, size)
         operands = [
             each_image(self.inputs[0], batch),

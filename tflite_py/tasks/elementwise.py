@@ -67,7 +67,7 @@ class Lookup(Elementwise):
     @staticmethod
     def domain(source: Value) -> NDArray[np.int64]:
         """The value of each of the 256 bytes, in the table's order."""
-        return np.arange(256, dtype=np.uint8).view(source.element.dtype).astype(np.int64)
+        return np.arange(256, dtype=np.uint8).astype(source.element.dtype).astype(np.int64)
 
     @staticmethod
     def saturating(source: Value, output: Value, results: NDArray[np.int64]) -> Lookup:

@@ -23,15 +23,15 @@ class _Deferred(Constant):
         self.size = output.nbytes
         self.depth = 1 + max((constant.depth for constant in self._inputs.values() if constant), default=0)
         self.key = tuple(
-            step._replace(operands=tuple((names[value], offset, stride) for value, offset, stride in step.operands))  # type: ignore[misc]
+            (step.kernel, step.units, *((names[value], offset, stride) for value, offset, stride in step.operands))
             for step in steps
         )
 
     def load(self) -> Storage:
         homes = {value: known.load() if known else Storage(value.nbytes) for value, known in self._inputs.items()}
         rows = [
-            (kernel, [(0, homes[value].address + offset, stride) for value, offset, stride in operands], first, last, n)
-            for kernel, operands, first, last, n, *_ in self._steps
+            (step.kernel, [(0, homes[value].address + at, stride) for value, at, stride in step.operands], *step.units)
+            for step in self._steps
         ]
         if Program(rows, []).run_on_constants():
             raise OutOfRangeError(f"{self._label}: an index is out of range")

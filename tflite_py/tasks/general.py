@@ -12,7 +12,9 @@ from tflite_py.tasks.task import Action, Step, Task, whole
 class Call(Task):
     """One kernel on the inputs, the output and then any tables and scratch."""
 
-    def __init__(self, kernel: bytes, inputs: list[Value], output: Value, units: int, extra: Sequence[Value] = ()) -> None:
+    def __init__(
+        self, kernel: bytes, inputs: list[Value], output: Value, units: int, extra: Sequence[Value] = ()
+    ) -> None:
         super().__init__(inputs, output)
         self._step = Step(kernel, whole(*inputs, output, *extra), 0, units)
 

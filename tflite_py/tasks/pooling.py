@@ -10,7 +10,9 @@ from tflite_py.tensor_type import FLOAT32, INT8
 
 
 class Pool(Clamping):
-    def __init__(self, source: Value, output: Value, window: Window, limits: tuple[float, float], is_average: bool) -> None:
+    def __init__(
+        self, source: Value, output: Value, window: Window, limits: tuple[float, float], is_average: bool
+    ) -> None:
         super().__init__([source], output)
         self.window, self.is_average = window, is_average
         self.low, self.high = limits

@@ -30,6 +30,10 @@ class Step(NamedTuple):
     action: Action | None = None
     label: str = ""  # if it is not its task's
 
+    @property
+    def units(self) -> tuple[int, int, int]:
+        return self.first, self.last, self.repeats
+
 
 class Task:
     """Computes one value. Constructing a task is cheap: packing and tables wait for `steps`."""

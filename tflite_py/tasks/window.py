@@ -19,7 +19,9 @@ class Axis(NamedTuple):
     @staticmethod
     def sliding(size: int, taps: int, stride: int, dilation: int, padding: str) -> Axis:
         if min(taps, stride, dilation) < 1:
-            raise InvalidGraphError(f"a window's size, stride and dilation must be positive: {taps}, {stride}, {dilation}")
+            raise InvalidGraphError(
+                f"a window's size, stride and dilation must be positive: {taps}, {stride}, {dilation}"
+            )
         if padding not in ("SAME", "VALID"):
             raise InvalidGraphError(f"padding must be SAME or VALID, not {padding!r}")
         if size == UNKNOWN:

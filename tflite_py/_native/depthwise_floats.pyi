@@ -1,0 +1,3 @@
+from collections.abc import Mapping
+
+def convolve(*, window: Mapping[str, object], low: float, high: float) -> bytes: ...

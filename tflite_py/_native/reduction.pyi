@@ -1,0 +1,6 @@
+from collections.abc import Mapping
+
+def sum_floats(*, count: int, inner: int, divisor: float) -> bytes: ...
+def sum_quantized(
+    *, count: int, inner: int, input: Mapping[str, object], scale: Mapping[str, object], output: Mapping[str, object]
+) -> bytes: ...

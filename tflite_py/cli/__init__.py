@@ -1,0 +1,1 @@
+"""The tflite-py command."""
