@@ -11,8 +11,8 @@ from tflite_py._native.runtime import MAX_RANK, AllocationType, Executor, Lock, 
 from tflite_py.errors import FailedPreconditionError, InvalidArgumentError, InvalidGraphError, OutOfRangeError
 from tflite_py.graph.graph import Declaration
 from tflite_py.graph.value import VariableKey
-from tflite_py.model import Model
 from tflite_py.memory.placement import ARENA, FIRST_OWN_REGION, Location
+from tflite_py.model import Model
 from tflite_py.passes.planning import Plan
 from tflite_py.tensor_type import UINT8, Shape, TensorType, as_array, shape_admits
 

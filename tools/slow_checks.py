@@ -21,7 +21,11 @@ ARM_PACKAGES = (
     "zlib1g libexpat1 libffi8 libssl3 libbz2-1.0 liblzma5"
 )
 ARM_WHEELS = "numpy flatbuffers pytest hypothesis ai-edge-litert==2.4.1 soundfile soxr pymicro-wakeword"
-ARM_PLATFORMS = ("manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux_2_34_aarch64", "manylinux2014_aarch64")
+ARM_PLATFORMS = [f"manylinux_2_{minor}_aarch64" for minor in range(17, 37)]
+ARM_CPU = (
+    "processor\t: {}\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\n"
+    "CPU variant\t: 0x0\nCPU part\t: 0xd03\nCPU revision\t: 4\n\n"
+)
 
 
 class Setup(NamedTuple):
@@ -63,6 +67,9 @@ def arm_python(folder: Path) -> Path:
     for wheel in downloads.glob("*.whl"):
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(root / "usr/lib/python3/dist-packages")
+    # qemu looks under the root first. LiteRT crashes on the host's own description of its CPUs.
+    (root / "proc").mkdir(exist_ok=True)
+    (root / "proc/cpuinfo").write_text("".join(ARM_CPU.format(number) for number in range(os.cpu_count() or 1)))
     command = shlex.join(["qemu-aarch64", "-L", str(root), "-0", str(script), str(root / "usr/bin/python3.11")])
     script.write_text(f'#!/bin/sh\nPYTHONHOME={shlex.quote(str(root / "usr"))} exec {command} "$@"\n')
     script.chmod(0o755)

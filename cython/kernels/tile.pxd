@@ -83,12 +83,11 @@ cdef inline void _multiply_lone_pixel(sums_t* sums, const char* corner, const Ru
             panel = _load_weights(&weights[0], panel, vectors)
             _multiply_add(sums, group, &weights[0], vectors)
             group += GROUP_BYTES
-    for chain in range(PARTIAL_SUMS):
-        for vector in range(vectors):
-            if sums_t is v.f32:
-                sums[vector] = v.f32_add(sums[vector], partial[chain * vectors + vector])
-            else:
-                sums[vector] = v.i32_add(sums[vector], partial[chain * vectors + vector])
+    for vector in range(PARTIAL_SUMS * vectors):
+        if sums_t is v.f32:
+            sums[vector % vectors] = v.f32_add(sums[vector % vectors], partial[vector])
+        else:
+            sums[vector % vectors] = v.i32_add(sums[vector % vectors], partial[vector])
 
 
 cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* runs, const char* panel,

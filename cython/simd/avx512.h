@@ -45,7 +45,8 @@ PRIMITIVE vi32 i32_scale_rounded(vi32 x, const double *scales) {
 
 PRIMITIVE vu8 i16_low_bytes(vi16 packed) {
   mint bytes = _mm512_shuffle_epi8((mint)packed, _mm512_set1_epi64(0x0E0C0A0806040200));
-  return (vu8)_mm512_permutexvar_epi32((mint)(vi32){0, 4, 8, 12, 1, 5, 9, 13}, bytes);
+  vi32 order = {0, 4, 8, 12, 1, 5, 9, 13};
+  return (vu8)_mm512_permutexvar_epi32((mint)order, bytes);
 }
 
 /* Byte permutes need VBMI, which Cascade Lake lacks, so the table is read as 128 words. */

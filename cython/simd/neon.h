@@ -70,7 +70,7 @@ PRIMITIVE vi32 dot(vi32 sums, vi32 inputs, vi32 weights) {
   return vdotq_s32(sums, (int8x16_t)inputs, (int8x16_t)weights);
 }
 PRIMITIVE vi32 dot_group(vi32 sums, const void *group, vi32 weights) {
-  return dot(sums, i32_splat_from(group), weights);
+  return vdotq_lane_s32(sums, (int8x16_t)weights, vreinterpret_s8_u8(load_half(group)), 0);
 }
 
 #else /* A vector holds its four first members, then its four second ones: two widening multiply-adds. */
