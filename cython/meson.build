@@ -9,17 +9,24 @@ elif host_machine.cpu_family() == 'aarch64'
 endif
 
 kernels = [
-  'binary',
-  'conversion',
-  'convolution',
-  'copying',
-  'depthwise_bytes',
-  'depthwise_floats',
-  'packing',
-  'pooling',
-  'reduction',
-  'softmax',
-  'unary',
+  'convolution.pyx',
+  'copying.pyx',
+  'depthwise_bytes.pyx',
+  'depthwise_floats.pyx',
+  'formula.pyx',
+  'fourier.pyx',
+  'indexing.pyx',
+  'instructions.pyx.tp',
+  'ordering.pyx',
+  'packing.pyx',
+  'pooling.pyx',
+  'randomness.pyx',
+  'reduction.pyx',
+  'resizing.pyx',
+  'scaling.pyx',
+  'softmax.pyx',
+  'suppression.pyx',
+  'wide_instructions.pyx.tp',
 ]
 
 cythonize = [
@@ -49,15 +56,27 @@ kernel_args = ['-DCYTHON_INLINE=inline __attribute__((always_inline))'] + cc.get
 numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
 numpy_args = ['-I' + numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION']
 
-sources = {'runtime': 'runtime', 'walker': 'format'}
-foreach name : kernels
-  sources += {name: 'kernels'}
+build_python = meson.is_cross_build() ? find_program('python3', native: true) : py
+
+sources = {'runtime.pyx': 'runtime', 'walker.pyx': 'format'}
+foreach file : kernels
+  sources += {file: 'kernels'}
 endforeach
 
-foreach name, folder : sources
+foreach file, folder : sources
+  name = file.split('.')[0]
+  source = folder / file
+  if file.endswith('.tp')
+    source = custom_target(
+      name + '.pyx',
+      input: source,
+      output: name + '.pyx',
+      command: [build_python, files('../tools/expand_template.py'), '@INPUT@', '@OUTPUT@'],
+    )
+  endif
   generated = custom_target(
     name + '.c',
-    input: folder / name + '.pyx',
+    input: source,
     output: name + '.c',
     depfile: name + '.c.dep',
     command: [cythonize, '--module-name', 'tflite_py._native.' + name, '@INPUT@', '--output-file', '@OUTPUT@'],

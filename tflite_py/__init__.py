@@ -6,7 +6,6 @@ import pkgutil
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from tflite_py._native.runtime import AllocationType, ResourceVariable, Tensor
-from tflite_py.builder import Builder
 from tflite_py.cpu import available_isas, isa
 from tflite_py.errors import Error, Status, UnsupportedError
 from tflite_py.interpreter import Interpreter

@@ -8,15 +8,13 @@ import numpy as np
 
 from tflite_py.graph.graph import ABSENT, Subgraph
 from tflite_py.session import Session
-from tflite_py.tensor_type import ElementType
+from tflite_py.tensor_type import STRING, ElementType
 
 Details = dict[str, Any]
 
 
 def _scalar_class(element: ElementType) -> type:
-    if element.dtype is not None:
-        return element.dtype.type
-    return {"string": np.bytes_, "int4": np.int8, "int2": np.int8, "uint4": np.uint8}.get(element.name, np.object_)
+    return np.bytes_ if element is STRING else element.dtype.type
 
 
 def tensor_details(session: Session, index: int) -> Details:

@@ -8,6 +8,7 @@ class Status(enum.IntEnum):
 
     UNKNOWN = 2
     INVALID_ARGUMENT = 3
+    DEADLINE_EXCEEDED = 4
     NOT_FOUND = 5
     RESOURCE_EXHAUSTED = 8
     FAILED_PRECONDITION = 9
@@ -46,15 +47,21 @@ class FailedPreconditionError(Error, RuntimeError, ValueError):
 
 
 class OutOfRangeError(Error, RuntimeError):
-    """An index in the data lies outside its tensor."""
+    """An index in the data lies outside its tensor, or an integer is divided by zero."""
 
     code = Status.OUT_OF_RANGE
 
 
 class ResourceExhaustedError(Error, MemoryError, RuntimeError):
-    """A tensor is too large."""
+    """The model needs more memory, or more work, than a limit allows."""
 
     code = Status.RESOURCE_EXHAUSTED
+
+
+class DeadlineExceededError(Error, TimeoutError, RuntimeError):
+    """A call ran past the interpreter's timeout."""
+
+    code = Status.DEADLINE_EXCEEDED
 
 
 class UnsupportedError(Error, RuntimeError):

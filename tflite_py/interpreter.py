@@ -8,10 +8,13 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from tflite_py._native.runtime import Lock, Tensor
+from tflite_py._native.runtime import Context, Tensor
 from tflite_py.details import Details, node_details, tensor_details
 from tflite_py.errors import InvalidArgumentError, UnsupportedError
-from tflite_py.model import Model, load
+from tflite_py.model import Model, Rounding, load
+from tflite_py.passes.scheduling import Settings
+from tflite_py.passes.survey import check_support
+from tflite_py.running import Environment
 from tflite_py.session import Session
 from tflite_py.signature import SignatureRunner
 from tflite_py.variables import Variables
@@ -19,6 +22,8 @@ from tflite_py.variables import Variables
 if TYPE_CHECKING:
     from numpy.typing import NDArray
     from typing_extensions import Buffer
+
+    from tflite_py.custom import CustomOp
 
 __all__ = ["Interpreter", "OpResolverType", "SignatureRunner"]
 
@@ -30,6 +35,10 @@ class OpResolverType(enum.Enum):
     BUILTIN = 1
     BUILTIN_REF = 2
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+def _cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Interpreter(Session):
@@ -51,6 +60,11 @@ class Interpreter(Session):
         experimental_compress_quantization_zero_points: bool = False,
         experimental_disable_delegate_node_fusion: bool = False,
         experimental_force_delegate_node_profiling: bool = False,
+        *,
+        rounding: Rounding | None = None,
+        custom_ops: Iterable[CustomOp] = (),
+        memory_limit: int | None = None,
+        timeout: float | None = None,
     ) -> None:
         given = [source for source in (model_path, model_content) if source is not None]
         if len(given) != 1:
@@ -61,15 +75,25 @@ class Interpreter(Session):
             raise InvalidArgumentError(f"num_threads must be an int of at least 1, not {num_threads!r}")
         if not isinstance(experimental_op_resolver_type, enum.Enum):
             raise InvalidArgumentError(f"{experimental_op_resolver_type!r} is not an OpResolverType")
-        model = given[0] if isinstance(given[0], Model) else load(given[0])
-        self._variables = Variables(model, Lock())
-        super().__init__(model, 0, self._variables._by_key, self._variables._lock, experimental_preserve_all_tensors)
+        if not all(limit is None or limit > 0 for limit in (memory_limit, timeout)):
+            raise InvalidArgumentError("memory_limit and timeout must be positive")
+        if isinstance(given[0], Model):
+            model = given[0]._with(rounding, custom_ops)
+        else:
+            model = load(given[0], rounding or "litert", custom_ops)
+        context = Context(min(num_threads or 1, _cpu_count()), timeout or 0)
+        self._variables = Variables(model, context, memory_limit)
+        settings = Settings(bool(experimental_preserve_all_tensors), context.threads)
+        super().__init__(Environment(model, self._variables._by_key, context, settings, memory_limit), 0)
         self._other_sessions: dict[int, Session] = {}
         try:
             self._variables.reset()
         except UnsupportedError:
-            # As in LiteRT, the model can still be looked at, and allocating raises.
-            self._cannot_start = True
+            try:  # as in LiteRT, the model can still be looked at, and it is allocating that raises
+                check_support(model._source, [0, *model._initializers])
+                raise
+            except UnsupportedError as error:
+                self._environment.obstacle = error
 
     @property
     def model(self) -> Model:
@@ -81,7 +105,13 @@ class Interpreter(Session):
 
     def fork(self) -> Interpreter:
         """Another interpreter of the same Model, with its own copy of the variables and the input shapes."""
-        twin = Interpreter(self._model, experimental_preserve_all_tensors=self._preserves_all)
+        twin = Interpreter(
+            self._model,
+            num_threads=self._settings.threads,
+            experimental_preserve_all_tensors=self._settings.preserves_all,
+            memory_limit=self._environment.memory_limit,
+            timeout=self._context.timeout or None,
+        )
         with self._lock:
             twin._variables.restore(self._variables.snapshot())
             twin._shapes = list(self._shapes)
@@ -162,9 +192,7 @@ class Interpreter(Session):
             raise InvalidArgumentError(f"there is no subgraph {number}: the model has {self.num_subgraphs()}")
         with self._lock:
             if number not in self._other_sessions:
-                self._other_sessions[number] = Session(
-                    self._model, number, self._state, self._lock, self._preserves_all
-                )
+                self._other_sessions[number] = Session(self._environment, number)
             return self._other_sessions[number]
 
     def _explain(self, index: int, subgraph_index: int) -> Tensor:

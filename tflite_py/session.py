@@ -2,38 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tflite_py._native.runtime import MAX_RANK, AllocationType, Executor, Lock, ResourceVariable, Storage, Tensor
-from tflite_py.errors import FailedPreconditionError, InvalidArgumentError, InvalidGraphError, OutOfRangeError
+from tflite_py._native.runtime import MAX_RANK, PAUSE, AllocationType, Program, Storage, Tensor, types_of
+from tflite_py.errors import FailedPreconditionError, InvalidArgumentError, InvalidGraphError
 from tflite_py.graph.graph import Declaration
-from tflite_py.graph.value import VariableKey
-from tflite_py.memory.placement import ARENA, FIRST_OWN_REGION, Location
-from tflite_py.model import Model
-from tflite_py.passes.planning import Plan
-from tflite_py.tensor_type import UINT8, Shape, TensorType, as_array, shape_admits
+from tflite_py.ops.registry import Operand
+from tflite_py.passes.planning import Entry, Plan
+from tflite_py.running import Environment, Frame, Runner
+from tflite_py.tensor_type import STRING, ElementType, Shape, TensorType, as_array, shape_admits
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_LARGEST_PLACEHOLDER = 1 << 24  # elements
+_HAND_OVER = Program([(PAUSE, [], 0, 1, 1)], [])  # all that a session runs itself if shapes depend on data
 
-class Session(Executor):
-    def __init__(
-        self, model: Model, number: int, state: Mapping[VariableKey, ResourceVariable], lock: Lock, preserves_all: bool
-    ) -> None:
-        self._share_lock(lock)
-        self._model, self._number, self._state, self._preserves_all = model, number, state, preserves_all
-        self._subgraph = subgraph = model._graph.subgraphs[number]
+
+class Session(Frame):
+    def __init__(self, environment: Environment, number: int) -> None:
+        super().__init__(environment)
+        self._model, self._number, self._settings = environment.model, number, environment.settings
+        self._subgraph = subgraph = self._model._graph.subgraphs[number]
         self._shapes = [subgraph.tensors[index].type.shape for index in subgraph.inputs]
-        self._plan: Plan | None = None
         self._is_allocated = False
-        self._arena = Storage(0)
-        self._inputs: list[Tensor] = []
-        self._outputs: list[Tensor] = []
-        signature = next((each for each in model._graph.signatures.values() if each.subgraph == number), None)
+        self._runner: Runner | None = None
+        self._kept: dict[int, Operand] = {}  # from the last call that the runner made, if all are preserved
+        signature = next((each for each in self._model._graph.signatures.values() if each.subgraph == number), None)
         self._input_names = self._names(subgraph.inputs, signature.inputs if signature else {})
         self._output_names = self._names(subgraph.outputs, signature.outputs if signature else {})
 
@@ -57,6 +56,8 @@ class Session(Executor):
         declared = self._declaration(index).type.shape
         if index in self._subgraph.inputs:
             return self._shapes[self._subgraph.inputs.index(index)]
+        if self._plan and self._plan.stop and index in self._subgraph.outputs:
+            return self._outputs[self._subgraph.outputs.index(index)].shape
         return self._plan.shapes.get(index, declared) if self._plan else declared
 
     def _resize(self, position: int, shape: Shape, strict: bool) -> None:
@@ -70,37 +71,49 @@ class Session(Executor):
         self._shapes[position], self._is_allocated = shape, False
         self._unload()
 
+    def _input_types(self) -> list[TensorType]:
+        tensors = self._subgraph.tensors
+        return [tensors[i].type._replace(shape=s) for i, s in zip(self._subgraph.inputs, self._shapes, strict=True)]
+
     def _allocate(self) -> None:
         """Loads the plan for the present shapes and variables. Inputs and outputs that keep their type stay put."""
-        subgraph, variables = self._subgraph, list(self._state.values())
-        types = tuple(variable.tensor.type if variable.is_initialized else None for variable in variables)
-        plan = self._model._plan(self._number, tuple(self._shapes), types, self._preserves_all)
-        input_types = [
-            subgraph.tensors[i].type._replace(shape=s) for i, s in zip(subgraph.inputs, self._shapes, strict=True)
-        ]
-        inputs, outputs = _persistent(input_types, self._inputs), _persistent(plan.output_types, self._outputs)
-        if self._preserves_all or not plan.arena_bytes <= self._arena.size <= 4 * plan.arena_bytes:
+        subgraph, environment, input_types = self._subgraph, self._environment, self._input_types()
+        if environment.obstacle:
+            raise environment.obstacle
+        if self._inputs and [each.type for each in self._inputs] != input_types:
+            environment.clear_tensors(self._number)
+        given = tuple(zip(subgraph.inputs, input_types, strict=True))
+        plan = self._model._plan(Entry(self._number, 0, given, types_of(environment.variables), self._settings, True))
+        environment.check_memory(plan.memory_bytes, instead_of=self._number)
+        inputs = _persistent(input_types, self._inputs)
+        if plan.stop:
+            plan, outputs = plan._replace(program=_HAND_OVER, arena_bytes=0, preserved={}), self._dynamic_outputs(plan)
+        else:
+            outputs = _persistent([tensor_type for _, tensor_type in plan.outputs], self._outputs)
+        most = plan.arena_bytes * (4 if environment.memory_limit is None else 1)
+        if self._settings.preserves_all or not plan.arena_bytes <= self._arena.size <= most:
             self._arena = Storage(plan.arena_bytes)
-        self._plan, self._inputs, self._outputs = plan, inputs, outputs
+        environment.reserved[self._number] = plan.arena_bytes + sum(each.nbytes for each in (*inputs, *outputs))
         tensors: list[Tensor | None] = [None] * len(subgraph.tensors)
-        for index, location in plan.preserved.items():
-            tensors[index] = None if location.constant else self._tensor_at(location)
-        for index, tensor in zip((*subgraph.outputs, *subgraph.inputs), (*outputs, *inputs), strict=True):
+        for index, tensor in zip((*self._output_indices, *subgraph.inputs), (*outputs, *inputs), strict=True):
             tensors[index] = tensor
-        arena = Tensor(TensorType(UINT8, (self._arena.size,)), AllocationType.ARENA, self._arena)
-        self._load(plan.program, arena, inputs, outputs, variables, tensors)
+        self._bind(plan, inputs, outputs, tensors)
         self._is_allocated = True
 
-    def _tensor_at(self, location: Location) -> Tensor:
-        tensor_type, region, offset, constant = location
-        if constant:
-            return Tensor(tensor_type, AllocationType.READ_ONLY, constant.load())
-        if region == ARENA:
-            return Tensor(tensor_type, AllocationType.ARENA, self._arena, offset)
-        owners: list[Tensor | ResourceVariable] = [*self._inputs, *self._outputs, *self._state.values()]
-        owner = owners[region - FIRST_OWN_REGION]
-        host = owner if isinstance(owner, Tensor) else owner.tensor
-        return Tensor(tensor_type, host.allocation_type, host.storage, offset)
+    @property
+    def _output_indices(self) -> tuple[int, ...]:
+        return (*self._subgraph.outputs, *self._settings.extra_outputs)
+
+    def _dynamic_outputs(self, plan: Plan) -> list[Tensor]:
+        """Until a call tells their shapes, those that the first program does not know are as declared."""
+        if self._plan and self._plan.stop:
+            return self._outputs
+        types = [self._subgraph.tensors[index].type for index in self._output_indices]
+        shapes = [plan.shapes.get(index, each.shape) for index, each in zip(self._output_indices, types, strict=True)]
+        return [
+            Tensor(each._replace(shape=shape if 0 <= math.prod(shape) <= _LARGEST_PLACEHOLDER and min(shape, default=0) >= 0 else (0,)), AllocationType.DYNAMIC)
+            for each, shape in zip(types, shapes, strict=True)
+        ]
 
     # The Executor's hooks
 
@@ -110,26 +123,34 @@ class Session(Executor):
         self._allocate()
 
     def _interrupted(self, step: int, outcome: int) -> None:
-        assert self._plan
-        if step not in self._plan.actions:
-            raise OutOfRangeError(f"{self._plan.labels[step]}: an index is out of range")
-        action, locations = self._plan.actions[step]
-        action([self._tensor_at(location) for location in locations], self._state)
+        if not (self._plan and self._plan.stop):
+            super()._interrupted(step, outcome)
+            return
+        self._runner = runner = self._runner or Runner(self._environment)
+        self._kept = {}
+        live = runner.finish(self._number, self._inputs, self._settings, self._kept if self._settings.preserves_all else None)
+        for index, output in zip(self._output_indices, self._outputs, strict=True):
+            output._become(runner.tensor(live[index]))
 
     def _explain(self, index: int, subgraph_index: int) -> Tensor:
         """A constant, or the reason why the tensor has no value."""
-        name, tensor_type, _, constant, obstacle = self._declaration(index)
+        name, tensor_type, _, constant, obstacle, *_ = self._declaration(index)
         if obstacle or not tensor_type.element.size:
-            raise InvalidArgumentError(
-                f"tensor {index} ({name!r}) cannot be read: it is one of the {obstacle or 'handles'}"
-            )
+            kind = obstacle or "handles"
+            raise InvalidArgumentError(f"tensor {index} ({name!r}) cannot be read: it is one of the {kind}")
+        state = self._model._source.routine(self._number).state
+        if index in state:
+            return self._environment.state[state[index]].tensor
         if constant and index not in self._subgraph.inputs:
             return Tensor(tensor_type, AllocationType.READ_ONLY, constant.load())
         if not self._is_allocated or not self._plan:
             raise FailedPreconditionError(f"tensor {index} ({name!r}) has no memory yet: call allocate_tensors() first")
         if index in self._plan.preserved:
             return self._tensor_at(self._plan.preserved[index])
-        cure = "no node writes it" if self._preserves_all else "pass experimental_preserve_all_tensors=True to keep it"
+        if self._runner and index in self._kept:
+            return self._runner.tensor(self._kept[index])
+        is_kept = self._settings.preserves_all
+        cure = "no node has written it" if is_kept else "pass experimental_preserve_all_tensors=True to keep it"
         raise InvalidArgumentError(f"tensor {index} ({name!r}) is an intermediate that is not kept: {cure}")
 
     def _coerce(self, index: int, tensor: Tensor, value: object) -> NDArray[Any]:
@@ -137,7 +158,7 @@ class Session(Executor):
         if tensor.allocation_type == AllocationType.READ_ONLY:
             raise InvalidArgumentError(f"{name} is a constant, and cannot be set")
         array = np.asarray(value)
-        if array.dtype.newbyteorder("=") != tensor.dtype or array.shape != tensor.shape:
+        if not _is_of(array, tensor.type.element) or array.shape != tensor.shape:
             raise InvalidArgumentError(f"{name} is {tensor.type}, but the value is {array.dtype}{list(array.shape)}")
         return array.astype(tensor.dtype, copy=False)
 
@@ -157,9 +178,9 @@ class Session(Executor):
         for name, index, value in zip(self._input_names, self._subgraph.inputs, values, strict=True):
             element = self._subgraph.tensors[index].type.element
             array = as_array(value, element)
-            if element.size and array.dtype.newbyteorder("=") != element.dtype:
+            if element.size and not _is_of(array, element):
                 raise InvalidArgumentError(f"input {name!r} must be {element}, but the value is {array.dtype}")
-            arrays.append(array.astype(element.dtype or array.dtype, copy=False))
+            arrays.append(array.astype(element.dtype if element.size else array.dtype, copy=False))
         shapes, was_allocated = list(self._shapes), self._is_allocated
         try:
             for position, array in enumerate(arrays):
@@ -174,5 +195,9 @@ class Session(Executor):
         return tuple(arrays)
 
 
+def _is_of(array: NDArray[Any], element: ElementType) -> bool:
+    return array.dtype.kind in "OSUT" if element is STRING else array.dtype.newbyteorder("=") == element.dtype
+
+
 def _persistent(types: list[TensorType], old: list[Tensor]) -> list[Tensor]:
-    return [old[i] if old and old[i].type == t else Tensor(t, AllocationType.PERSISTENT) for i, t in enumerate(types)]
+    return [old[i] if old and old[i].type == t and old[i].allocation_type == AllocationType.PERSISTENT else Tensor(t, AllocationType.PERSISTENT) for i, t in enumerate(types)]

@@ -167,7 +167,7 @@ cdef class Walker:
     cdef object vector(self, Field field, int64_t position):
         cdef int64_t count = self.number(position, 4).uint_, start = position + 4, i
         self.check(start, count * field.size)
-        if field.kind == UBYTE:
+        if field.kind == UBYTE and field.name != "values":  # those are a sparse tensor's indices
             return start, count
         if field.kind == INT or field.names is not None:
             return tuple([self.scalar(field, start + i * field.size) for i in range(count)])

@@ -7,7 +7,8 @@ A band's pixels are then multiplied a block at a time, so that each panel is reu
 from libc.stdint cimport uint8_t
 
 from kernels.lanes cimport store_floats
-from kernels.quantized cimport Bytes, input_flip
+from kernels.lines cimport Lines, multiply_lines
+from kernels.quantized cimport Bytes, RowScale, input_flip, staged_zero_point
 from kernels.requantize cimport PAIR, ByteRange, Rounding, Scale, requantize
 from kernels.tile cimport (
     GROUP_BYTES,
@@ -34,8 +35,16 @@ cdef enum:  # operands
     RUN_OFFSETS
     OUTPUT
     SCRATCH
-    RESIDUAL = 5  # floats: added before the clamp; may be OUTPUT
-    SCALES = 5    # bytes
+    SCALES    # bytes: as `requantize` reads them. Scaled bytes: a float for each channel.
+    BIAS      # unless it is in the panels
+    RESIDUAL  # added before the clamp; may be OUTPUT
+    ROWS      # scaled bytes: a RowScale for each pixel, or one for all
+
+
+cdef enum Layout:  # of float weights
+    PANELS
+    COLUMNS  # a plain matrix, with a column for each output channel
+    LINES    # a plain matrix, with a row for each: every output is a dot product of its own
 
 
 cdef struct Geometry:
@@ -47,11 +56,16 @@ cdef struct Geometry:
     Py_ssize_t staged_width  # in pixels, padding included
 
 
-cdef struct FloatConvolution:
-    Geometry geometry
+cdef struct FloatOutput:
     float low
     float high
     bint has_residual
+
+
+cdef struct FloatConvolution:
+    Geometry geometry
+    Layout layout
+    FloatOutput output
 
 
 cdef struct ByteConvolution:
@@ -61,13 +75,19 @@ cdef struct ByteConvolution:
     Rounding rounding
     # With a weight zero point, a first panel of one vector multiplies it by each pixel's inputs.
     bint has_weight_offset
+    # Scaled bytes are floats that were quantized at run time, and give floats.
+    bint is_scaled
+    bint has_scale_per_pixel
+    FloatOutput floats
 
 
 # Some pixels times one panel.
 cdef struct Product:
     const char** corners  # the last repeated to fill a tile
     Py_ssize_t pixels
+    bint is_lone          # the only pixel of all. Floats are then summed in another order.
     Runs runs
+    const char* biases
     const char* panel
     char* output          # floats: the output itself. Bytes: TILE_VECTORS vectors of sums a pixel.
     Py_ssize_t output_step
@@ -128,7 +148,7 @@ cdef inline void _finish_sums(const Product* product, v.i32* sums, Py_ssize_t fi
 cdef inline void _tile(const sums_t* _kind, const Product* product, Py_ssize_t first, const int pixels,
                        const int vectors) noexcept nogil:
     cdef sums_t[v.TILE_SUMS] sums
-    multiply_tile(&sums[0], product.corners + first, &product.runs, product.panel, pixels, vectors)
+    multiply_tile(&sums[0], product.corners + first, &product.runs, product.biases, product.panel, pixels, vectors)
     if sums_t is v.f32:
         _finish_floats(product, sums, first, pixels, vectors)
     else:
@@ -140,14 +160,13 @@ cdef inline void _tiles(const sums_t* kind, const Product* product, const int ve
     while product.pixels - first > (tile_pixels(vectors) + 1) // 2:
         _tile(kind, product, first, tile_pixels(vectors), vectors)
         first += tile_pixels(vectors)
-    if product.pixels - first > 1:
-        _tile(kind, product, first, (tile_pixels(vectors) + 1) // 2, vectors)
-    elif product.pixels - first == 1:
+    if product.pixels - first == 1 and (product.is_lone or sums_t is v.i32):
         _tile(kind, product, first, 1, vectors)
+    elif product.pixels > first:
+        _tile(kind, product, first, (tile_pixels(vectors) + 1) // 2, vectors)
 
 
-cdef void _multiply_panel(const sums_t* kind, Product* product, int vectors) noexcept nogil:
-    """Also moves on to the next panel."""
+cdef void _multiply(const sums_t* kind, const Product* product, int vectors) noexcept nogil:
     if vectors == v.TILE_VECTORS:
         _tiles(kind, product, v.TILE_VECTORS)
     elif vectors == 1 or v.TILE_VECTORS == 2:
@@ -156,8 +175,14 @@ cdef void _multiply_panel(const sums_t* kind, Product* product, int vectors) noe
         _tiles(kind, product, 2)
     else:
         _tiles(kind, product, v.TILE_VECTORS - 1)
-    product.panel += vectors * (
-        v.VECTOR_BYTES + product.runs.count * (product.runs.run_bytes // GROUP_BYTES) * weight_bytes(kind))
+
+
+cdef inline void _multiply_panel(const sums_t* kind, Product* product, int vectors) noexcept nogil:
+    """Also moves on to the next panel."""
+    product.biases, product.runs.weight_step = product.panel, vectors * weight_bytes(kind)
+    product.panel += vectors * v.VECTOR_BYTES
+    _multiply(kind, product, vectors)
+    product.panel += product.runs.count * (product.runs.run_bytes // GROUP_BYTES) * product.runs.weight_step
 
 
 cdef inline int _panel_vectors(Py_ssize_t channels) noexcept nogil:
@@ -166,15 +191,50 @@ cdef inline int _panel_vectors(Py_ssize_t channels) noexcept nogil:
 
 cdef inline void _float_block(const FloatConvolution* p, char** operands, Product* product,
                               Py_ssize_t first_pixel) noexcept nogil:
-    cdef Py_ssize_t at = first_pixel * p.geometry.out_channels * sizeof(float)
-    product.output_step = p.geometry.out_channels * sizeof(float)
-    product.low, product.high = p.low, p.high
+    cdef Py_ssize_t row_bytes = p.geometry.out_channels * sizeof(float), start = first_pixel * row_bytes, at = 0
+    cdef const char* residual = operands[RESIDUAL] + start if p.output.has_residual else NULL
+    product.output_step, product.low, product.high = row_bytes, p.output.low, p.output.high
+    if p.layout == LINES:
+        multiply_lines(Lines(product.corners, product.pixels, product.runs, operands[PACKED], <float*>operands[BIAS],
+                             product.channels, <float*>(operands[OUTPUT] + start), <const float*>residual,
+                             p.output.low, p.output.high))
+        return
     while product.channels > 0:
-        product.output = operands[OUTPUT] + at
-        product.addend = operands[RESIDUAL] + at if p.has_residual else NULL
-        _multiply_panel(<v.f32*>NULL, product, _panel_vectors(product.channels))
+        product.output, product.addend = operands[OUTPUT] + start + at, residual + at if residual else NULL
+        if p.layout == PANELS:
+            _multiply_panel(<v.f32*>NULL, product, _panel_vectors(product.channels))
+        else:
+            product.biases, product.panel = operands[BIAS] + at, operands[PACKED] + at
+            product.runs.weight_step = row_bytes
+            _multiply(<v.f32*>NULL, product, _panel_vectors(product.channels))
         product.channels -= PANEL_CHANNELS
         at += PANEL_CHANNELS * sizeof(float)
+
+
+cdef void _finish_scaled(const ByteConvolution* p, char** operands, const Product* product, Py_ssize_t first_pixel,
+                         Py_ssize_t channel, int vectors) noexcept nogil:
+    """The panel was packed for a staged zero point of one, so its biases are minus the sums of its weights."""
+    cdef Py_ssize_t channels = p.geometry.out_channels, row_step = p.has_scale_per_pixel, pixel, at
+    cdef const RowScale* rows = <const RowScale*>operands[ROWS] + first_pixel * row_step
+    cdef const float* residual = <const float*>operands[RESIDUAL] if p.floats.has_residual else NULL
+    cdef float* output = <float*>operands[OUTPUT]
+    cdef v.f32 low = v.f32_splat(p.floats.low), high = v.f32_splat(p.floats.high), scales, biases, x
+    cdef v.i32 weight_sums, sums
+    cdef int shift = staged_zero_point(Bytes(0, True))
+    cdef int vector
+    for vector in range(vectors):
+        scales = v.f32_load(<const float*>operands[SCALES] + channel)
+        biases = v.f32_load(<const float*>operands[BIAS] + channel)
+        weight_sums = v.i32_load(product.biases + vector * v.VECTOR_BYTES)
+        for pixel in range(product.pixels):
+            sums = v.i32_add((<const v.i32*>product.output)[pixel * v.TILE_VECTORS + vector],
+                             v.i32_mul(weight_sums, v.i32_splat(rows[pixel * row_step].zero_point + shift - 1)))
+            x = v.f32_fma(v.f32_from_i32(sums), v.f32_mul(scales, v.f32_splat(rows[pixel * row_step].scale)), biases)
+            at = (first_pixel + pixel) * channels + channel
+            if residual:
+                x = v.f32_add(x, v.f32_load(residual + at))
+            store_floats(output + at, v.f32_clamp(x, low, high), channels - channel)
+        channel += v.LANES
 
 
 cdef inline void _byte_block(const ByteConvolution* p, char** operands, Product* product,
@@ -182,7 +242,6 @@ cdef inline void _byte_block(const ByteConvolution* p, char** operands, Product*
     cdef v.i32[(BLOCK_PIXELS + MAX_TILE_PIXELS) * v.TILE_VECTORS] sums
     cdef v.i32[(BLOCK_PIXELS + MAX_TILE_PIXELS) * v.TILE_VECTORS] offsets
     cdef Py_ssize_t channels = p.geometry.out_channels, channel = 0
-    cdef uint8_t* output = <uint8_t*>operands[OUTPUT] + first_pixel * channels
     cdef int vectors, pair
     product.addend = NULL
     if p.has_weight_offset:
@@ -193,9 +252,14 @@ cdef inline void _byte_block(const ByteConvolution* p, char** operands, Product*
     while channel < channels:
         vectors = _panel_vectors(channels - channel)
         _multiply_panel(<v.i32*>NULL, product, vectors)
+        if p.is_scaled:
+            _finish_scaled(p, operands, product, first_pixel, channel, vectors)
+            channel += PANEL_CHANNELS
+            continue
         for pair in range((vectors + 1) // 2):
             requantize(&sums[2 * pair], v.TILE_VECTORS, product.pixels, operands[SCALES] + channel * sizeof(Scale),
-                       p.output, output + channel, channels, channels - channel, p.rounding)
+                       p.output, operands[OUTPUT], first_pixel * channels + channel, channels, channels - channel,
+                       p.rounding)
             channel += PAIR
 
 
@@ -244,6 +308,10 @@ cdef inline void _stage_band(const sums_t* kind, const Geometry* g, char** opera
     _stage_run(kind, staged, padding, (height - real.last) * staged_row, False, flip)
 
 
+cdef inline uint8_t _zero_byte(const ByteConvolution* p, char** operands) noexcept nogil:
+    return (<const RowScale*>operands[ROWS]).zero_point if p.is_scaled else p.input.zero_point
+
+
 cdef inline void _convolve(const sums_t* kind, const Geometry* g, char** operands, Py_ssize_t first,
                            Py_ssize_t last) noexcept nogil:
     cdef const char* corners[BLOCK_PIXELS + MAX_TILE_PIXELS]
@@ -252,7 +320,8 @@ cdef inline void _convolve(const sums_t* kind, const Geometry* g, char** operand
                                   g.window.y.stride * g.staged_width * pixel_bytes)
     cdef Product product
     product.corners = corners
-    product.runs = Runs(<const Py_ssize_t*>operands[RUN_OFFSETS], g.run_count, g.run_bytes)
+    product.runs = Runs(<const Py_ssize_t*>operands[RUN_OFFSETS], g.run_count, g.run_bytes, 0)
+    product.is_lone = g.window.y.outputs * g.window.x.outputs == 1
     while first < last:
         rows = last - first
         if g.band_rows:
@@ -261,7 +330,7 @@ cdef inline void _convolve(const sums_t* kind, const Geometry* g, char** operand
             if sums_t is v.f32:
                 _stage_band(kind, g, operands, first, rows, 0, 0)
             else:
-                _stage_band(kind, g, operands, first, rows, (<const ByteConvolution*>g).input.zero_point,
+                _stage_band(kind, g, operands, first, rows, _zero_byte(<const ByteConvolution*>g, operands),
                             input_flip((<const ByteConvolution*>g).input))
         else:
             cursor.row = operands[INPUT] + first * cursor.row_step

@@ -106,7 +106,7 @@ cdef inline void _tile(v.i32* output, const char** corners, const v.i32* packed,
 
 
 cdef void _convolve_block(const Depthwise* p, char** operands, const char** corners, Py_ssize_t count,
-                          Py_ssize_t channel, uint8_t* output) noexcept nogil:
+                          Py_ssize_t channel, Py_ssize_t position) noexcept nogil:
     cdef v.i32[2 * BLOCK_PIXELS] sums
     cdef const v.i32* packed = <const v.i32*>operands[PACKED] + channel // PAIR * 2 * (1 + p.tap_groups)
     cdef const Py_ssize_t* offsets = <const Py_ssize_t*>operands[TAP_OFFSETS]
@@ -117,8 +117,8 @@ cdef void _convolve_block(const Depthwise* p, char** operands, const char** corn
     while pixel < count:
         _tile(&sums[2 * pixel], corners + pixel, packed, offsets, p.tap_groups, 1)
         pixel += 1
-    requantize(sums, 2, count, operands[SCALES] + channel * sizeof(Scale), p.output, output + channel, channels,
-               channels - channel, p.rounding)
+    requantize(sums, 2, count, operands[SCALES] + channel * sizeof(Scale), p.output, operands[OUTPUT],
+               position + channel, channels, channels - channel, p.rounding)
 
 
 cdef Outcome _depthwise(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
@@ -135,8 +135,7 @@ cdef Outcome _depthwise(const void* params, char** operands, Py_ssize_t first, P
             pixel = 0
             while pixel < rows * columns:
                 count = min(rows * columns - pixel, <Py_ssize_t>BLOCK_PIXELS)
-                _convolve_block(p, operands, corners + pixel, count, channel,
-                                <uint8_t*>operands[OUTPUT] + (first * columns + pixel) * channels)
+                _convolve_block(p, operands, corners + pixel, count, channel, (first * columns + pixel) * channels)
                 pixel += count
             channel += PAIR
         first += rows

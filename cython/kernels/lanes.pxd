@@ -17,32 +17,84 @@ cdef inline void store_floats(void* p, v.f32 x, Py_ssize_t remaining) noexcept n
         v.store_part(p, v.f32_bytes(x), remaining * sizeof(float))
 
 
+cdef inline void store_integers(void* p, v.i32 x, Py_ssize_t remaining) noexcept nogil:
+    store_floats(p, v.f32_from_bits(x), remaining)
+
+
+cdef inline void store_narrow(void* p, v.i32 x, const int size, Py_ssize_t remaining) noexcept nogil:
+    """Stores the low `size` bytes, one or two, of each lane."""
+    cdef v.u8 narrow = v.u8_splat(0)
+    if size == 1:
+        v.i32_store_bytes(p if remaining >= v.LANES else <void*>&narrow, x)
+    else:
+        v.i32_store_words(p if remaining >= v.LANES else <void*>&narrow, x)
+    if remaining < v.LANES:
+        v.store_part(p, narrow, remaining * size)
+
+
+cdef inline v.i32 first_lanes(Py_ssize_t count) noexcept nogil:
+    return v.i32_less(v.i32_lane_numbers(), v.i32_splat(count))
+
+
 cdef inline v.f32 load_floats(const float* p, Py_ssize_t remaining, v.f32 filler) noexcept nogil:
     """A vector with `filler` in the lanes past the end."""
-    cdef int[v.LANES] lane_numbers
-    cdef int lane
     if remaining >= v.LANES:
         return v.f32_load(p)
-    for lane in range(v.LANES):
-        lane_numbers[lane] = lane
-    return v.f32_select(v.i32_less(v.i32_load(lane_numbers), v.i32_splat(remaining)), v.f32_load(p), filler)
+    return v.f32_select(first_lanes(remaining), v.f32_load(p), filler)
 
 
-cdef inline float sum_of_lanes(v.f32 x) noexcept nogil:
+cdef inline v.i32 load_words(const void* p) noexcept nogil:
+    """LANES signed 16-bit values."""
+    return v.i32_shift_right(v.i32_shift_left(v.i32_from_u16(p), v.i32_splat(16)), v.i32_splat(16))
+
+
+cdef inline float first_lane(v.f32 x) noexcept nogil:
     cdef float[v.LANES] lanes
-    cdef int lane, width = v.LANES // 2
     v.f32_store(lanes, x)
-    while width:
-        for lane in range(width):
-            lanes[lane] += lanes[lane + width]
-        width //= 2
     return lanes[0]
 
 
-cdef inline float largest_lane(v.f32 x) noexcept nogil:
-    cdef float[v.LANES] lanes
-    cdef int lane
-    v.f32_store(lanes, x)
-    for lane in range(1, v.LANES):
-        lanes[0] = max(lanes[0], lanes[lane])
-    return lanes[0]
+cdef enum Fold:
+    SUM
+    PRODUCT
+    MAXIMUM
+    MINIMUM
+
+
+cdef inline v.f32 combine(v.f32 total, v.f32 x, const Fold fold) noexcept nogil:
+    """The maximum and the minimum pass over a NaN in x."""
+    if fold == SUM:
+        return v.f32_add(total, x)
+    if fold == PRODUCT:
+        return v.f32_mul(total, x)
+    return v.f32_larger(x, total) if fold == MAXIMUM else v.f32_smaller(x, total)
+
+
+cdef inline v.f32 fold_lanes(v.f32 x, const Fold fold) noexcept nogil:
+    """The result is in every lane."""
+    if v.LANES > 8:
+        x = combine(x, v.f32_swap(x, 8), fold)
+    if v.LANES > 4:
+        x = combine(x, v.f32_swap(x, 4), fold)
+    x = combine(x, v.f32_swap(x, 2), fold)
+    return combine(x, v.f32_swap(x, 1), fold)
+
+
+cdef inline void _zip_all(v.f32* rows) noexcept nogil:
+    cdef v.f32[v.LANES] zipped
+    cdef int row
+    for row in range(v.LANES // 2):
+        zipped[2 * row] = v.f32_zip(rows[row], rows[row + v.LANES // 2], 0)
+        zipped[2 * row + 1] = v.f32_zip(rows[row], rows[row + v.LANES // 2], 1)
+    for row in range(v.LANES):
+        rows[row] = zipped[row]
+
+
+cdef inline void transpose(v.f32* rows) noexcept nogil:
+    """Of LANES vectors. Each round of zips moves one bit of the lane's number into the row's."""
+    _zip_all(rows)
+    _zip_all(rows)
+    if v.LANES > 4:
+        _zip_all(rows)
+    if v.LANES > 8:
+        _zip_all(rows)

@@ -201,3 +201,4 @@ def byte_windows(**fields):
 
 LANES = v.LANES
 DOT_GROUP = v.DOT_GROUP
+STAGED_SHIFT = staged_zero_point(Bytes(0, True))  # what staging adds to an int8

@@ -3,7 +3,7 @@
 from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, uint8_t
 
-from kernels.lanes cimport store_bytes, store_floats
+from kernels.lanes cimport load_words, store_bytes, store_floats, store_narrow
 from kernels.quantized cimport Bytes, load_centred
 from kernels.requantize cimport PAIR, ByteRange, Narrowing, narrowing, store_narrowed
 from kernels.window cimport Range, Window, origin, taps_inside
@@ -21,12 +21,14 @@ cdef enum Kind:
     FLOAT_AVERAGE
     BYTE_MAXIMUM
     BYTE_AVERAGE
+    WORD_MAXIMUM
+    WORD_AVERAGE
 
 
 cdef struct Pooling:
     Window window
+    Py_ssize_t element_bytes  # 4 is a float
     bint is_average
-    bint is_float
     bint is_signed
     float low   # of the stored values
     float high
@@ -72,16 +74,38 @@ cdef inline void _largest_bytes(const Pooling* p, Patch patch, uint8_t* output) 
         at += v.VECTOR_BYTES
 
 
+cdef inline void _set_reciprocal(double* reciprocal, Patch patch) noexcept nogil:
+    """A shade too large, so that ties go away from zero; too little to move anything else."""
+    cdef int lane
+    for lane in range(v.LANES):
+        reciprocal[lane] = (1 + 1e-14) / (patch.rows * patch.columns)
+
+
+cdef inline void _pool_words(const Pooling* p, Patch patch, uint8_t* output, const bint is_average) noexcept nogil:
+    cdef double[v.LANES] reciprocal
+    cdef Py_ssize_t at = 0, row, column
+    cdef v.i32 total, x
+    _set_reciprocal(reciprocal, patch)
+    while at < patch.column_step:
+        total = v.i32_splat(0 if is_average else -32768)
+        for row in range(patch.rows):
+            for column in range(patch.columns):
+                x = load_words(patch.corner + row * patch.row_step + column * patch.column_step + at)
+                total = v.i32_add(total, x) if is_average else v.i32_max(total, x)
+        if is_average:
+            total = v.i32_scale_rounded(total, reciprocal)
+        total = v.i32_min(v.i32_max(total, v.i32_splat(<int32_t>p.low)), v.i32_splat(<int32_t>p.high))
+        store_narrow(output + at, total, 2, (patch.column_step - at) // 2)
+        at += 2 * v.LANES
+
+
 cdef inline void _average_bytes(const Pooling* p, Patch patch, uint8_t* output) noexcept nogil:
     cdef Narrowing to = narrowing(ByteRange(0, <int32_t>p.low, <int32_t>p.high))
     cdef double[v.LANES] reciprocal
     cdef const uint8_t* source
     cdef Py_ssize_t at = 0, row, column
     cdef v.i32 a, b
-    cdef int lane
-    for lane in range(v.LANES):
-        # A shade too large, so that ties go away from zero; too little to move anything else.
-        reciprocal[lane] = (1 + 1e-12) / (patch.rows * patch.columns)
+    _set_reciprocal(reciprocal, patch)
     while at < patch.column_step:
         a = b = v.i32_splat(0)
         for row in range(patch.rows):
@@ -100,7 +124,7 @@ cdef inline void _pool_rows(const Pooling* p, char** operands, Py_ssize_t first,
     cdef Range rows, columns
     cdef Py_ssize_t y, x
     cdef uint8_t* output
-    patch.column_step = p.window.channels * (sizeof(float) if p.is_float else 1)
+    patch.column_step = p.window.channels * p.element_bytes
     patch.row_step = p.window.x.size * patch.column_step
     for y in range(first, last):
         rows = taps_inside(&p.window.y, y)
@@ -115,16 +139,20 @@ cdef inline void _pool_rows(const Pooling* p, char** operands, Py_ssize_t first,
                 _largest_bytes(p, patch, output)
             elif kind == BYTE_AVERAGE:
                 _average_bytes(p, patch, output)
+            elif kind == WORD_MAXIMUM or kind == WORD_AVERAGE:
+                _pool_words(p, patch, output, kind == WORD_AVERAGE)
             else:
                 _pool_floats(p, patch, output, kind == FLOAT_AVERAGE)
 
 
 cdef Outcome _pool(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
     cdef Pooling p = (<const Pooling*>params)[0]
-    if p.is_float and p.is_average:
+    if p.element_bytes == 4 and p.is_average:
         _pool_rows(&p, operands, first, last, FLOAT_AVERAGE)
-    elif p.is_float:
+    elif p.element_bytes == 4:
         _pool_rows(&p, operands, first, last, FLOAT_MAXIMUM)
+    elif p.element_bytes == 2:
+        _pool_rows(&p, operands, first, last, WORD_AVERAGE if p.is_average else WORD_MAXIMUM)
     elif p.is_average:
         _pool_rows(&p, operands, first, last, BYTE_AVERAGE)
     else:

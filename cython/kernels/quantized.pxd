@@ -10,6 +10,12 @@ cdef struct Bytes:
     bint is_signed
 
 
+# Of int8 values that were quantized at run time.
+cdef struct RowScale:
+    float scale
+    int32_t zero_point
+
+
 cdef inline uint8_t input_flip(Bytes input) noexcept nogil:
     return 0x80 if input.is_signed == <bint>v.DOT_UNSIGNED else 0
 

@@ -1,8 +1,21 @@
-"""Sums over the middle axis of [outer, count, inner]. A unit is one position of the outer axis."""
+"""Folds over the middle axis of [outer, count, inner]. A unit is one position of the outer axis."""
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from kernels.lanes cimport load_floats, store_floats, sum_of_lanes
+from kernels.lanes cimport (
+    MAXIMUM,
+    MINIMUM,
+    PRODUCT,
+    SUM,
+    Fold,
+    combine,
+    first_lane,
+    fold_lanes,
+    load_floats,
+    store_floats,
+)
+from kernels.numbers cimport FLOAT32, FLOAT64, INT32, Number, combine_numbers, number_t
 from kernels.quantized cimport Bytes, load_centred
 from kernels.requantize cimport PAIR, ByteRange, Narrowing, Scale, narrowing, rescale_all, store_narrowed
 from runtime.kernel cimport DONE, Outcome, bind
@@ -15,13 +28,15 @@ cdef enum:  # operands
 
 
 cdef enum:
-    CHAINS = 4  # independent sums, to hide the latency of an addition
+    CHAINS = 4  # independent totals, to hide the latency of an addition
 
 
-cdef struct FloatSum:
-    Py_ssize_t count
+cdef struct Reduction:
+    Py_ssize_t count  # at least one
     Py_ssize_t inner
-    float divisor
+    Fold fold
+    Number number
+    float divisor     # of a float32 result
 
 
 cdef struct ByteSum:
@@ -32,40 +47,88 @@ cdef struct ByteSum:
     ByteRange output
 
 
-cdef inline v.f32 _sum_vectors(const float* input, Py_ssize_t count, Py_ssize_t step) noexcept nogil:
-    cdef v.f32[CHAINS] sums
+cdef inline v.f32 _neutral(const Fold fold) noexcept nogil:
+    return v.f32_splat(0 if fold == SUM else 1 if fold == PRODUCT else -INFINITY if fold == MAXIMUM else INFINITY)
+
+
+cdef inline v.f32 _fold_vectors(const float* input, Py_ssize_t count, Py_ssize_t step, const Fold fold) noexcept nogil:
+    cdef v.f32[CHAINS] totals
     cdef Py_ssize_t i = 0
     cdef int chain
     for chain in range(CHAINS):
-        sums[chain] = v.f32_splat(0)
+        totals[chain] = _neutral(fold)
     while i + CHAINS <= count:
         for chain in range(CHAINS):
-            sums[chain] = v.f32_add(sums[chain], v.f32_load(input + (i + chain) * step))
+            totals[chain] = combine(totals[chain], v.f32_load(input + (i + chain) * step), fold)
         i += CHAINS
     while i < count:
-        sums[0] = v.f32_add(sums[0], v.f32_load(input + i * step))
+        totals[0] = combine(totals[0], v.f32_load(input + i * step), fold)
         i += 1
-    return v.f32_add(v.f32_add(sums[0], sums[1]), v.f32_add(sums[2], sums[3]))
+    return combine(combine(totals[0], totals[1], fold), combine(totals[2], totals[3], fold), fold)
 
 
-cdef Outcome _sum_floats(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-    cdef FloatSum p = (<const FloatSum*>params)[0]
+cdef inline void _fold_floats(Reduction p, char** operands, Py_ssize_t first, Py_ssize_t last,
+                              const Fold fold) noexcept nogil:
     cdef Py_ssize_t whole = p.count // v.LANES, unit, at
     cdef const float* input
     cdef float* output
-    cdef v.f32 tail
+    cdef v.f32 total
     for unit in range(first, last):
         input = <const float*>operands[INPUT] + unit * p.count * p.inner
         output = <float*>operands[OUTPUT] + unit * p.inner
         if p.inner == 1:
-            tail = load_floats(input + whole * v.LANES, p.count % v.LANES, v.f32_splat(0))
-            output[0] = sum_of_lanes(v.f32_add(_sum_vectors(input, whole, v.LANES), tail)) / p.divisor
+            total = load_floats(input + whole * v.LANES, p.count % v.LANES, _neutral(fold))
+            if whole:
+                total = combine(_fold_vectors(input, whole, v.LANES, fold), total, fold)
+            output[0] = first_lane(fold_lanes(total, fold)) / p.divisor
             continue
         at = 0
         while at < p.inner:
-            store_floats(output + at, v.f32_div(_sum_vectors(input + at, p.count, p.inner), v.f32_splat(p.divisor)),
-                         p.inner - at)
+            total = _fold_vectors(input + at, p.count, p.inner, fold)
+            store_floats(output + at, v.f32_div(total, v.f32_splat(p.divisor)), p.inner - at)
             at += v.LANES
+
+
+cdef inline void _fold_numbers(Reduction p, const number_t* input, number_t* output, Py_ssize_t first, Py_ssize_t last,
+                               const Fold fold) noexcept nogil:
+    cdef Py_ssize_t unit, i, at
+    cdef number_t total
+    for unit in range(first, last):
+        if p.inner == 1:
+            total = input[unit * p.count]
+            for i in range(1, p.count):
+                total = combine_numbers(total, input[unit * p.count + i], fold)
+            output[unit] = total
+            continue
+        for at in range(p.inner):
+            output[unit * p.inner + at] = input[unit * p.count * p.inner + at]
+        for i in range(1, p.count):
+            for at in range(p.inner):
+                output[unit * p.inner + at] = combine_numbers(
+                    output[unit * p.inner + at], input[(unit * p.count + i) * p.inner + at], fold)
+
+
+cdef inline void _fold(Reduction p, char** operands, Py_ssize_t first, Py_ssize_t last, const Fold fold) noexcept nogil:
+    if p.number == FLOAT32:
+        _fold_floats(p, operands, first, last, fold)
+    elif p.number == FLOAT64:
+        _fold_numbers(p, <double*>operands[INPUT], <double*>operands[OUTPUT], first, last, fold)
+    elif p.number == INT32:
+        _fold_numbers(p, <int32_t*>operands[INPUT], <int32_t*>operands[OUTPUT], first, last, fold)
+    else:
+        _fold_numbers(p, <int64_t*>operands[INPUT], <int64_t*>operands[OUTPUT], first, last, fold)
+
+
+cdef Outcome _reduce(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef Reduction p = (<const Reduction*>params)[0]
+    if p.fold == SUM:
+        _fold(p, operands, first, last, SUM)
+    elif p.fold == PRODUCT:
+        _fold(p, operands, first, last, PRODUCT)
+    elif p.fold == MAXIMUM:
+        _fold(p, operands, first, last, MAXIMUM)
+    else:
+        _fold(p, operands, first, last, MINIMUM)
     return DONE
 
 
@@ -101,9 +164,9 @@ cdef Outcome _sum_bytes(const void* params, char** operands, Py_ssize_t first, P
     return DONE
 
 
-def sum_floats(**fields):
-    cdef FloatSum params = fields
-    return bind(_sum_floats, &params, sizeof(params))
+def reduce(**fields):
+    cdef Reduction params = fields
+    return bind(_reduce, &params, sizeof(params))
 
 
 def sum_quantized(**fields):

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int32_t, uint8_t
 
+from kernels.lanes cimport store_integers
 cimport simd.vector as v
 
 
@@ -13,6 +14,7 @@ cdef enum Rounding:
     TWICE            # a rounding high multiply, then a shift that rounds ties away from zero
     TWICE_RECTIFIED  # the same, where every shift is to the right and negative results are clamped away
     ONCE             # a product of doubles, with ties away from zero
+    UNROUNDED        # the 32-bit sums themselves are stored
 
 
 cdef struct ByteRange:
@@ -108,17 +110,29 @@ cdef inline void _requantize_by_width(const v.i32* sums, Py_ssize_t sums_step, P
         _requantize(sums, sums_step, pixels, scales, byte_range, output, output_step, channels, False, rounding)
 
 
+cdef inline void _store_sums(const v.i32* sums, Py_ssize_t sums_step, Py_ssize_t pixels, int32_t* output,
+                             Py_ssize_t output_step, Py_ssize_t channels) noexcept nogil:
+    cdef Py_ssize_t pixel
+    for pixel in range(pixels):
+        store_integers(output + pixel * output_step, sums[pixel * sums_step], channels)
+        if channels > v.LANES:
+            store_integers(output + pixel * output_step + v.LANES, sums[pixel * sums_step + 1], channels - v.LANES)
+
+
 cdef inline void requantize(const v.i32* sums, Py_ssize_t sums_step, Py_ssize_t pixels, const char* scales,
-                            ByteRange byte_range, uint8_t* output, Py_ssize_t output_step, Py_ssize_t channels,
-                            Rounding rounding) noexcept nogil:
-    """Writes min(channels, PAIR) bytes for each pixel. `sums_step` counts vectors, and `output_step` bytes.
+                            ByteRange byte_range, char* image, Py_ssize_t position, Py_ssize_t output_step,
+                            Py_ssize_t channels, Rounding rounding) noexcept nogil:
+    """Writes min(channels, PAIR) elements for each pixel, from `position` on. `sums_step` counts vectors.
 
     For each vector of channels, `scales` holds LANES multipliers and then LANES exponents, or LANES doubles.
     """
+    cdef uint8_t* output = <uint8_t*>image + position
     if rounding == TWICE_RECTIFIED:
         _requantize_by_width(sums, sums_step, pixels, scales, byte_range, output, output_step, channels,
                              TWICE_RECTIFIED)
     elif rounding == TWICE:
         _requantize_by_width(sums, sums_step, pixels, scales, byte_range, output, output_step, channels, TWICE)
-    else:
+    elif rounding == ONCE:
         _requantize_by_width(sums, sums_step, pixels, scales, byte_range, output, output_step, channels, ONCE)
+    else:
+        _store_sums(sums, sums_step, pixels, <int32_t*>image + position, output_step, channels)

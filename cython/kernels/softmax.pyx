@@ -4,7 +4,7 @@ from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 cimport kernels.maths as maths
-from kernels.lanes cimport largest_lane, load_floats, store_floats, sum_of_lanes
+from kernels.lanes cimport MAXIMUM, SUM, first_lanes, fold_lanes, load_floats, store_floats
 from kernels.requantize cimport PAIR, ByteRange, Narrowing, narrowing, store_narrowed
 from runtime.kernel cimport DONE, Outcome, bind
 cimport simd.vector as v
@@ -33,21 +33,23 @@ cdef struct ByteSoftmax:
 
 
 cdef inline void _float_row(FloatSoftmax p, const float* input, float* output) noexcept nogil:
-    cdef v.f32 lowest = v.f32_splat(-FLT_MAX), largest = lowest, total = v.f32_splat(0), x
-    cdef Py_ssize_t at = 0
-    while at < p.depth:
-        largest = v.f32_larger(load_floats(input + at, p.depth - at, lowest), largest)
-        at += v.LANES
-    largest, at = v.f32_splat(largest_lane(largest)), 0
-    while at < p.depth:
-        x = maths.exp(v.f32_mul(v.f32_sub(v.f32_load(input + at), largest), v.f32_splat(p.beta)))
-        store_floats(output + at, x, p.depth - at)
-        total = v.f32_add(total, load_floats(<float*>&x, p.depth - at, v.f32_splat(0)))
-        at += v.LANES
-    x, at = v.f32_splat(1 / sum_of_lanes(total)), 0
-    while at < p.depth:
-        store_floats(output + at, v.f32_mul(v.f32_load(output + at), x), p.depth - at)
-        at += v.LANES
+    cdef Py_ssize_t whole = (p.depth - 1) // v.LANES, rest = p.depth - whole * v.LANES, i
+    cdef v.f32 beta = v.f32_splat(p.beta), tail = v.f32_load(input + whole * v.LANES), x
+    cdef v.f32 largest = v.f32_larger(load_floats(input + whole * v.LANES, rest, v.f32_splat(-FLT_MAX)),
+                                      v.f32_splat(-FLT_MAX))
+    for i in range(whole):
+        largest = v.f32_larger(v.f32_load(input + i * v.LANES), largest)
+    largest = fold_lanes(largest, MAXIMUM)
+    tail = maths.exp(v.f32_mul(v.f32_sub(tail, largest), beta))
+    cdef v.f32 total = v.f32_select(first_lanes(rest), tail, v.f32_splat(0))
+    for i in range(whole):
+        x = maths.exp(v.f32_mul(v.f32_sub(v.f32_load(input + i * v.LANES), largest), beta))
+        v.f32_store(output + i * v.LANES, x)
+        total = v.f32_add(total, x)
+    x = v.f32_div(v.f32_splat(1), fold_lanes(total, SUM))
+    for i in range(whole):
+        v.f32_store(output + i * v.LANES, v.f32_mul(v.f32_load(output + i * v.LANES), x))
+    store_floats(output + whole * v.LANES, v.f32_mul(tail, x), rest)
 
 
 cdef Outcome _softmax_floats(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:

@@ -2,7 +2,8 @@
 #
 # A pixel's inputs are a few runs of 4-byte groups (a float, or the members of one lane of `dot`).
 # A panel holds the weights of up to TILE_VECTORS vectors of output channels: first their biases,
-# then their weights for each group in turn. A tile is a few pixels times one panel, held in registers.
+# then their weights for each group in turn. Some columns of a plain matrix serve as a panel too.
+# A tile is a few pixels times one panel, held in registers.
 
 cimport simd.vector as v
 
@@ -23,6 +24,7 @@ cdef struct Runs:
     const Py_ssize_t* offsets  # in bytes, from a pixel's corner
     Py_ssize_t count
     Py_ssize_t run_bytes
+    Py_ssize_t weight_step     # in bytes, from one group's weights to the next's
 
 
 cdef inline int tile_pixels(const int vectors) noexcept nogil:
@@ -37,15 +39,13 @@ cdef inline Py_ssize_t weight_bytes(const sums_t* _kind) noexcept nogil:
         return v.LANES * v.DOT_GROUP
 
 
-cdef inline const char* _load_weights(sums_t* weights, const char* panel, const int vectors) noexcept nogil:
+cdef inline void _load_weights(sums_t* weights, const char* panel, const int vectors) noexcept nogil:
     cdef int vector
     for vector in range(vectors):
         if sums_t is v.f32:
-            weights[vector] = v.f32_load(panel)
+            weights[vector] = v.f32_load(panel + vector * weight_bytes(weights))
         else:
-            weights[vector] = v.dot_weights(panel)
-        panel += weight_bytes(weights)
-    return panel
+            weights[vector] = v.dot_weights(panel + vector * weight_bytes(weights))
 
 
 cdef inline void _multiply_add(sums_t* sums, const char* group, const sums_t* weights,
@@ -76,11 +76,13 @@ cdef inline void _multiply_lone_pixel(sums_t* sums, const char* corner, const Ru
         end = group + runs.run_bytes
         while end - group >= PARTIAL_SUMS * GROUP_BYTES:
             for chain in range(PARTIAL_SUMS):
-                panel = _load_weights(&weights[0], panel, vectors)
+                _load_weights(&weights[0], panel, vectors)
+                panel += runs.weight_step
                 _multiply_add(&partial[chain * vectors], group, &weights[0], vectors)
                 group += GROUP_BYTES
         while group < end:
-            panel = _load_weights(&weights[0], panel, vectors)
+            _load_weights(&weights[0], panel, vectors)
+            panel += runs.weight_step
             _multiply_add(sums, group, &weights[0], vectors)
             group += GROUP_BYTES
     for vector in range(PARTIAL_SUMS * vectors):
@@ -90,8 +92,8 @@ cdef inline void _multiply_lone_pixel(sums_t* sums, const char* corner, const Ru
             sums[vector % vectors] = v.i32_add(sums[vector % vectors], partial[vector])
 
 
-cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* runs, const char* panel,
-                               const int pixels, const int vectors) noexcept nogil:
+cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* runs, const char* biases,
+                               const char* panel, const int pixels, const int vectors) noexcept nogil:
     """Sets sums[pixel * vectors + vector], bias included. The last two arguments must be constants."""
     cdef sums_t[v.TILE_VECTORS] weights
     cdef Py_ssize_t run, offset, end
@@ -99,10 +101,9 @@ cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* r
     for pixel in range(pixels):
         for vector in range(vectors):
             if sums_t is v.f32:
-                sums[pixel * vectors + vector] = v.f32_load(panel + vector * v.VECTOR_BYTES)
+                sums[pixel * vectors + vector] = v.f32_load(biases + vector * v.VECTOR_BYTES)
             else:
-                sums[pixel * vectors + vector] = v.i32_load(panel + vector * v.VECTOR_BYTES)
-    panel += vectors * v.VECTOR_BYTES
+                sums[pixel * vectors + vector] = v.i32_load(biases + vector * v.VECTOR_BYTES)
     if pixels == 1:
         _multiply_lone_pixel(sums, corners[0], runs, panel, vectors)
         return
@@ -111,7 +112,8 @@ cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* r
         offset = runs.offsets[run]
         end = offset + runs.run_bytes
         while True:
-            panel = _load_weights(&weights[0], panel, vectors)
+            _load_weights(&weights[0], panel, vectors)
+            panel += runs.weight_step
             for pixel in range(pixels):
                 _multiply_add(&sums[pixel * vectors], corners[pixel] + offset, &weights[0], vectors)
             offset += GROUP_BYTES

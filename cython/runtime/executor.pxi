@@ -5,25 +5,26 @@ cdef class Executor:
     that the subclass supplies: `_explain`, `_coerce`, `_fit`, `_prepare` and `_interrupted`.
     """
 
+    cdef readonly Context _context
     cdef readonly Lock _lock
     cdef Program program      # None until tensors are allocated
     cdef list regions         # a Tensor for the arena, each input and each output, then a ResourceVariable each
     cdef uintptr_t* addresses
     cdef list variables
-    cdef list variable_types  # those that the program was made for
+    cdef tuple variable_types # those that the program was made for
     cdef list tensors         # by the file's index; None where there is no value to give
     cdef list inputs
     cdef list outputs
     cdef public tuple _output_names
 
     def __cinit__(self):
-        self._lock, self.tensors = Lock(), []
+        self._context, self._lock, self.tensors = Context(), Lock(), []
 
     def __dealloc__(self):
         free(self.addresses)
 
-    def _share_lock(self, Lock lock not None):
-        self._lock = lock
+    def _share(self, Context context not None):
+        self._context, self._lock = context, context.lock
 
     def _load(self, Program program not None, Tensor arena not None, list inputs, list outputs, list variables,
               list tensors):
@@ -36,7 +37,7 @@ cdef class Executor:
         free(self.addresses)
         self.program, self.addresses, self.regions, self.tensors = program, addresses, regions, tensors
         self.inputs, self.outputs, self.variables = inputs, outputs, variables
-        self.variable_types = [(<ResourceVariable?>variable)._type() for variable in variables]
+        self.variable_types = types_of(variables)
         for region, tensor in enumerate(regions, 1):
             addresses[<Py_ssize_t>region] = <uintptr_t>(<Tensor?>tensor).header.data
 
@@ -61,33 +62,48 @@ cdef class Executor:
             self._locate_variables()
         return 0
 
-    cdef inline int _run(self) except -1:
+    cdef inline int _call(self, double* seconds) except -1:
+        self._context.start_call()
         self._get_ready()
-        return self._run_steps(0, self.program.step_count)
+        return self._run(seconds)
 
-    cdef int _run_steps(self, Py_ssize_t position, Py_ssize_t end) except -1:
+    cdef int _run(self, double* seconds) except -1:
         cdef Program program = self.program
+        cdef Run run = Run(program.steps, self.addresses, self._context.team_for(program), 0, seconds)
+        cdef Py_ssize_t position = 0
         cdef Outcome outcome
         while True:
             with nogil:
-                outcome = program._run(self.addresses, &position, end)
+                outcome = run_steps(&run, &position, program.step_count)
             if outcome == DONE:
                 return 0
-            self._interrupted(position, <int>outcome)
+            if outcome == TIME_TO_LOOK_UP:
+                self._context.look_up()
+                run.next_look = 0
+                continue
+            # A signal handler may run in any Python code, and must not change the program or move its memory.
+            self._lock.is_sealed += 1
+            try:
+                self._interrupted(position, <int>outcome)
+            finally:
+                self._lock.is_sealed -= 1
             self._locate_variables()
             position += 1
 
+    def _run_loaded(self):
+        """Runs the program as part of a call that has already begun."""
+        self._locate_variables()
+        self._run(NULL)
+
     def _time_steps(self):
         """Runs the model once, and returns the seconds that each step took."""
-        cdef list seconds = []
-        cdef Py_ssize_t step
-        cdef double began
+        cdef cnp.ndarray seconds
+        cdef cnp.npy_intp count
         with self._lock:
             self._get_ready()
-            for step in range(self.program.step_count):
-                began = platform.seconds_now()
-                self._run_steps(step, step + 1)
-                seconds.append(platform.seconds_now() - began)
+            count = self.program.step_count
+            seconds = cnp.PyArray_ZEROS(1, &count, cnp.NPY_DOUBLE, 0)
+            self._call(<double*>cnp.PyArray_DATA(seconds))
         return seconds
 
     cpdef Tensor _tensor(self, Py_ssize_t index, Py_ssize_t subgraph_index=0):
@@ -119,7 +135,7 @@ cdef class Executor:
         """Runs the model on the inputs that were set. Other threads run meanwhile."""
         self._lock.acquire()
         try:
-            self._run()
+            self._call(NULL)
         finally:
             self._lock.release()
 
@@ -141,7 +157,7 @@ cdef class Executor:
                 values = self._fit(values, strict)
             for i in range(len(values)):
                 (<Tensor>self.inputs[i])._write(values[i])
-            self._run()
+            self._call(NULL)
             return [(<Tensor>tensor).numpy() for tensor in self.outputs]
         finally:
             self._lock.release()

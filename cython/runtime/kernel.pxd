@@ -11,13 +11,18 @@ from libc.string cimport memcpy
 
 cdef enum:
     OVERREAD_BYTES = 128
-    MAX_OPERANDS = 8
+    MAX_OPERANDS = 16
 
 
 cdef enum Outcome:
     DONE = 0
     INDEX_OUT_OF_RANGE
+    DIVISION_BY_ZERO
+    # The rest steer the run loop.
     NEEDS_PYTHON
+    JUMP
+    FORK
+    TIME_TO_LOOK_UP  # for signals and deadlines
 
 
 ctypedef Outcome (*Kernel)(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil

@@ -1,6 +1,7 @@
 /* Everything that depends on the operating system or on the CPU's control registers. */
 #pragma once
 
+#include <sched.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <time.h>
@@ -17,6 +18,8 @@ static inline int cpu_has_avx512(void) {
 }
 #define cpu_has_neon() 0
 #define cpu_has_neondot() 0
+
+#define spin_pause() _mm_pause()
 
 #define FLUSH_DENORMALS 0x8040 /* MXCSR: flush-to-zero and denormals-are-zero */
 static inline uint64_t float_mode(void) { return _mm_getcsr(); }
@@ -36,6 +39,8 @@ static inline void set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
 #define cpu_has_neondot() 0
 #endif
 
+#define spin_pause() __asm__ volatile("yield")
+
 #define FLUSH_DENORMALS (1 << 24) /* FPCR.FZ */
 static inline uint64_t float_mode(void) { uint64_t mode; __asm__ volatile("mrs %0, fpcr" : "=r"(mode)); return mode; }
 static inline void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
@@ -47,6 +52,8 @@ static inline void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %
 #define cpu_has_neon() 0
 #define cpu_has_neondot() 0
 
+#define spin_pause() ((void)0)
+
 #define FLUSH_DENORMALS 0
 static inline uint64_t float_mode(void) { return 0; }
 static inline void set_float_mode(uint64_t mode) { (void)mode; }
@@ -54,12 +61,23 @@ static inline void set_float_mode(uint64_t mode) { (void)mode; }
 #endif
 
 static inline void prefetch(const void *address) { __builtin_prefetch(address); }
+static inline void yield_thread(void) { sched_yield(); }
 
-static inline double seconds_now(void) {
+static inline int shared_load(int *p) { return __atomic_load_n(p, __ATOMIC_SEQ_CST); }
+static inline int shared_exchange(int *p, int x) { return __atomic_exchange_n(p, x, __ATOMIC_SEQ_CST); }
+static inline int shared_add(int *p, int x) { return __atomic_add_fetch(p, x, __ATOMIC_SEQ_CST); }
+
+static inline double seconds_on(clockid_t clock) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return now.tv_sec + now.tv_nsec * 1e-9;
 }
+static inline double seconds_now(void) { return seconds_on(CLOCK_MONOTONIC); }
+#ifdef CLOCK_MONOTONIC_COARSE
+static inline double rough_seconds_now(void) { return seconds_on(CLOCK_MONOTONIC_COARSE); }
+#else
+static inline double rough_seconds_now(void) { return seconds_now(); }
+#endif
 
 #if defined(__linux__)
 #include <sys/mman.h>

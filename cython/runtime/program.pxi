@@ -1,27 +1,3 @@
-# An operand lies at an offset in a region. Region 0 starts at address zero, and so reaches the constants.
-cdef struct Operand:
-    Py_ssize_t region
-    Py_ssize_t offset
-    Py_ssize_t stride  # added for each repeat
-
-
-cdef struct Step:
-    Kernel kernel
-    const void* params
-    const Operand* operands
-    Py_ssize_t operand_count
-    Py_ssize_t first
-    Py_ssize_t last
-    Py_ssize_t repeats
-
-
-cdef Outcome _pause(const void* _params, char** _operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
-    return NEEDS_PYTHON
-
-
-PAUSE = bind(_pause, NULL, 0)
-
-
 @cython.final
 cdef class Program:
     """A flat list of kernel calls. It is immutable, and holds nothing of any one interpreter."""
@@ -30,6 +6,7 @@ cdef class Program:
     cdef Operand* operands
     cdef readonly Py_ssize_t step_count
     cdef readonly Py_ssize_t region_count
+    cdef bint is_parallel
     cdef list owners  # of the parameters and the constants
 
     def __cinit__(self, list steps, list constants):
@@ -56,6 +33,7 @@ cdef class Program:
                 operand[0] = Operand(region, <uintptr_t>offset if offset > 0 else <Py_ssize_t>offset, stride)
                 self.region_count = max(self.region_count, operand.region + 1)
                 operand += 1
+            self.is_parallel |= kernel is IN_PARALLEL
             self.owners.append(kernel)
             self.step_count += 1
 
@@ -63,35 +41,14 @@ cdef class Program:
         free(self.steps)
         free(self.operands)
 
-    cdef Outcome _run(self, const uintptr_t* regions, Py_ssize_t* position, Py_ssize_t end) noexcept nogil:
-        """Runs steps [position, end). If one is not DONE, `position` is left on it."""
-        cdef char* operands[MAX_OPERANDS]
-        cdef const Step* step
-        cdef const Operand* operand
-        cdef Py_ssize_t at = position[0], repeat, i
-        cdef Outcome outcome = DONE
-        cdef uint64_t mode = platform.float_mode()
-        platform.set_float_mode(mode | platform.FLUSH_DENORMALS)  # as LiteRT does; they are very slow
-        while at < end and outcome == DONE:
-            step, repeat = &self.steps[at], 0
-            while repeat < step.repeats and outcome == DONE:
-                for i in range(step.operand_count):
-                    operand = &step.operands[i]
-                    operands[i] = <char*>(regions[operand.region] + operand.offset + repeat * operand.stride)
-                outcome = step.kernel(step.params, operands, step.first, step.last)
-                repeat += 1
-            at += outcome == DONE
-        platform.set_float_mode(mode)
-        position[0] = at
-        return outcome
-
     def run_on_constants(self):
         """Runs a program whose every operand is in region 0. Returns its outcome, which is zero if it finished."""
         cdef uintptr_t origin = 0
+        cdef Run run = Run(self.steps, &origin, NULL, 0, NULL)
         cdef Py_ssize_t position = 0
         cdef Outcome outcome
         if self.region_count > 1:
             raise ValueError("this program needs an interpreter's memory")
         with nogil:
-            outcome = self._run(&origin, &position, self.step_count)
+            outcome = run_steps(&run, &position, self.step_count)
         return <int>outcome

@@ -4,13 +4,14 @@ cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport (
     WAIT_LOCK,
     PyThread_acquire_lock,
     PyThread_allocate_lock,
-    PyThread_free_lock,
     PyThread_get_thread_ident,
     PyThread_release_lock,
+    PyThread_start_new_thread,
     PyThread_type_lock,
 )
 from libc.stdint cimport uint64_t, uintptr_t
@@ -18,10 +19,37 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memmove
 
 cimport runtime.platform as platform
-from runtime.kernel cimport DONE, MAX_OPERANDS, NEEDS_PYTHON, OVERREAD_BYTES, Kernel, Outcome, bind
+from runtime.kernel cimport (
+    DONE,
+    FORK,
+    INDEX_OUT_OF_RANGE,
+    JUMP,
+    MAX_OPERANDS,
+    NEEDS_PYTHON,
+    OVERREAD_BYTES,
+    TIME_TO_LOOK_UP,
+    Kernel,
+    Outcome,
+    bind,
+)
 
-from tflite_py.errors import FailedPreconditionError, InvalidArgumentError, ResourceExhaustedError
-from tflite_py.tensor_type import TensorType, as_array
+import os
+import sys
+
+from tflite_py import strings
+from tflite_py.errors import (
+    DeadlineExceededError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    OutOfRangeError,
+    ResourceExhaustedError,
+)
+from tflite_py.tensor_type import ElementType, TensorType, as_array
+
+
+cdef extern from "pythread.h" nogil:
+    void PyThread_free_lock(PyThread_type_lock lock)  # Cython's own declaration asks for the GIL, needlessly
+
 
 cnp.import_array()
 
@@ -29,6 +57,9 @@ include "lock.pxi"
 include "storage.pxi"
 include "tensor.pxi"
 include "variable.pxi"
+include "steps.pxi"
+include "team.pxi"
+include "context.pxi"
 include "program.pxi"
 include "executor.pxi"
 

@@ -2,6 +2,7 @@ cdef enum:
     STORAGE_ALIGNMENT = 64  # a cache line, and the widest vector
 
 ALIGNMENT = STORAGE_ALIGNMENT
+MACHINE_BYTES = min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), sys.maxsize // 2)
 
 
 @cython.final
@@ -11,10 +12,11 @@ cdef class Storage:
     cdef void* block
     cdef char* data
     cdef readonly Py_ssize_t size
+    cdef public object texts  # keeps alive the strings whose numbers are stored here
     cdef object __weakref__
 
     def __cinit__(self, size):
-        if 0 <= size < cython.cast(Py_ssize_t, <size_t>-1 >> 2):
+        if 0 <= size <= MACHINE_BYTES:
             self.size = size
             self.block = calloc(self.size + STORAGE_ALIGNMENT + OVERREAD_BYTES, 1)
         if not self.block:

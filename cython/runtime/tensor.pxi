@@ -8,7 +8,7 @@ cpdef enum AllocationType:
     READ_ONLY   # a model's constant
     ARENA       # an intermediate, whose place the planner chose
     PERSISTENT  # an input or an output: it lasts until its shape changes
-    DYNAMIC     # a variable's value: its size follows what is assigned
+    DYNAMIC     # a variable's value, or a result whose shape depends on data: its size follows its value
 
 
 cdef struct TensorHeader:
@@ -18,6 +18,7 @@ cdef struct TensorHeader:
     Py_ssize_t nbytes
     char* data
     AllocationType allocation
+    bint is_text  # it stores the numbers that tflite_py.strings gives
 
 
 @cython.final
@@ -36,11 +37,13 @@ cdef class Tensor:
     cdef int _place(self, tensor_type, Storage storage, Py_ssize_t offset) except -1:
         cdef TensorHeader header = self.header
         cdef cnp.dtype dtype = <cnp.dtype?>tensor_type.element.dtype
+        cdef cnp.dtype stored = <cnp.dtype?>tensor_type.element.stored
         cdef tuple shape = tensor_type.shape
         cdef int axis
         if len(shape) > TENSOR_MAX_RANK:
             raise InvalidArgumentError(f"a tensor has at most {TENSOR_MAX_RANK} dimensions, not {len(shape)}")
-        header.type_number, header.rank, header.nbytes = dtype.num, len(shape), tensor_type.nbytes
+        header.type_number, header.rank, header.nbytes = stored.num, len(shape), tensor_type.nbytes
+        header.is_text = dtype.num == cnp.NPY_OBJECT
         for axis in range(header.rank):
             header.dims[axis] = shape[axis]
         if not (0 <= header.nbytes and 0 <= offset <= storage.size - header.nbytes):
@@ -60,13 +63,40 @@ cdef class Tensor:
         return cnp.PyArray_EquivTypes((<cnp.ndarray>value).descr, self.dtype)
 
     cdef inline int _write(self, cnp.ndarray value) except -1:
+        if self.header.is_text:
+            value, self.storage.texts = strings.number(value)
         if cnp.PyArray_IS_C_CONTIGUOUS(value):
             memmove(self.header.data, cnp.PyArray_DATA(value), self.header.nbytes)
             return 0
         return cnp.PyArray_CopyInto(self.view(), value)
 
+    def _write_array(self, value):
+        if not self._matches(value):
+            raise InvalidArgumentError(f"{self.type} cannot hold this value")
+        self._write(value)
+
+    cpdef _copy_from(self, Tensor source):
+        if source.header.nbytes != self.header.nbytes:
+            raise InvalidArgumentError(f"{self.type} cannot hold {source.type}")
+        memmove(self.header.data, source.header.data, self.header.nbytes)
+        if self.header.is_text:
+            self._hold_texts()
+
+    cpdef _hold_texts(self):
+        self.storage.texts = strings.holders(self.view())
+
+    def _become(self, Tensor source not None):
+        """Takes on another's type and values, in its own memory. That keeps its capacity, and doubles to grow."""
+        if self.type != source.type:
+            size = self.storage.size
+            storage = self.storage if source.header.nbytes <= size else Storage(max(source.header.nbytes, 2 * size))
+            self._place(source.type, storage, 0)
+        self._copy_from(source)
+
     cpdef cnp.ndarray numpy(self):
-        """A copy of the values."""
+        """A copy of the values. Strings are bytes objects."""
+        if self.header.is_text:
+            return strings.contents(self.view())
         cdef cnp.ndarray copy = cnp.PyArray_SimpleNew(self.header.rank, self.header.dims, self.header.type_number)
         memcpy(cnp.PyArray_DATA(copy), self.header.data, self.header.nbytes)
         return copy
@@ -81,7 +111,35 @@ cdef class Tensor:
         return array
 
     def __getbuffer__(self, Py_buffer* buffer, int flags):
-        PyObject_GetBuffer(self.view(), buffer, flags)
+        PyObject_GetBuffer(self._numbers(), buffer, flags)
+
+    cdef cnp.ndarray _numbers(self):
+        if self.header.is_text:
+            raise BufferError("strings have no buffer: call numpy()")
+        return self.view()
+
+    def __dlpack__(self, **options):
+        return self._numbers().__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._numbers().__dlpack_device__()
+
+    def __array__(self, dtype=None, copy=None):
+        array = self.numpy() if copy or self.header.is_text else self.view()
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+    def bitcast(self, dtype):
+        """A copy of the same bytes as another type. A wider one uses up the last axis, and a narrower one adds one."""
+        cdef Tensor result = Tensor(self.type.bitcast(ElementType.of(dtype)), DYNAMIC)
+        result._copy_from(self)
+        return result
+
+    def __reduce__(self):
+        return tensor_of, (self.numpy(), self.type.quantization)
+
+    def __str__(self):
+        from tflite_py.printing import format_tensor
+        return format_tensor(self.numpy(), self.type.element)
 
     @property
     def shape(self):
@@ -101,3 +159,11 @@ cdef class Tensor:
 
     def __repr__(self):
         return f"<Tensor {self.type}, {self.allocation_type.name}>"
+
+
+def tensor_of(cnp.ndarray array not None, quantization=None):
+    """A dynamic tensor with a copy of an array."""
+    element = ElementType.of(array.dtype)
+    cdef Tensor tensor = Tensor(TensorType(element, (<object>array).shape, quantization), DYNAMIC)
+    tensor._write(array.astype(element.dtype, copy=False))
+    return tensor

@@ -12,26 +12,27 @@ cdef class ResourceVariable:
 
     def assign(self, value):
         """Copies a Tensor or an array. One that the model cannot take is refused, and nothing changes."""
-        tensor_type, array = assignable(self.name, self.declared, value)
+        checked = self._check(value)
         with self.lock:
-            self._retype(tensor_type)._write(array)
+            self._store(checked)
 
-    cpdef _store(self, Tensor source):
-        """Assignment as the model does it, with no questions asked. None makes the variable uninitialised."""
-        self.lock.acquire()
-        try:
-            if source is None:
-                self.value = None
-            elif source is not self.value:
-                memmove(self._retype(source.type).header.data, source.header.data, source.header.nbytes)
-        finally:
-            self.lock.release()
+    def _check(self, value):
+        """The tensor that `assign` would store."""
+        tensor_type, array = assignable(self.name, self.declared, value)
+        return tensor_of(array, tensor_type.quantization)
+
+    def _store(self, Tensor source):
+        """Assignment with no questions asked, by the lock's holder. None makes the variable uninitialised."""
+        if source is None:
+            self.value = None
+        elif source is not self.value:
+            self._retype(source.type)._copy_from(source)
 
     def _copy(self):
         if self.value is None:
             return None
         cdef Tensor copy = Tensor(self.value.type, READ_ONLY)
-        memcpy(copy.header.data, self.value.header.data, copy.header.nbytes)
+        copy._copy_from(self.value)
         return copy
 
     cdef Tensor _retype(self, tensor_type):
@@ -78,12 +79,18 @@ cdef class ResourceVariable:
 
 cdef tuple assignable(str name, declared, value):
     if isinstance(value, Tensor):
-        tensor_type, array = value.type, value.view()
+        tensor_type, array = value.type, value.numpy()
     else:
         array = as_array(value, declared and declared.element)
         tensor_type = TensorType.of(array)
+        array = array.astype(tensor_type.element.dtype, copy=False)
     if declared is None:
         return tensor_type, array
     if not declared.admits(tensor_type):
         raise InvalidArgumentError(f"variable {name!r} holds {declared}, and cannot take {tensor_type}")
     return tensor_type._replace(quantization=declared.quantization), array
+
+
+def types_of(list variables):
+    """Each variable's type, or None where it is uninitialised."""
+    return tuple([(<ResourceVariable?>variable)._type() for variable in variables])

@@ -36,6 +36,8 @@ PRIMITIVE vf32 f32_sub(vf32 a, vf32 b) { return a - b; }
 PRIMITIVE vf32 f32_mul(vf32 a, vf32 b) { return a * b; }
 PRIMITIVE vf32 f32_div(vf32 a, vf32 b) { return a / b; }
 PRIMITIVE vi32 f32_less(vf32 a, vf32 b) { return a < b; }
+PRIMITIVE vi32 f32_less_equal(vf32 a, vf32 b) { return a <= b; }
+PRIMITIVE vi32 f32_equal(vf32 a, vf32 b) { return a == b; }
 PRIMITIVE vi32 f32_bits(vf32 x) { return (vi32)x; }
 PRIMITIVE vu8 f32_bytes(vf32 x) { return (vu8)x; }
 PRIMITIVE vf32 f32_from_bits(vi32 x) { return (vf32)x; }
@@ -46,8 +48,10 @@ PRIMITIVE vi32 i32_add(vi32 a, vi32 b) { return (vi32)((vu32)a + (vu32)b); }
 PRIMITIVE vi32 i32_sub(vi32 a, vi32 b) { return (vi32)((vu32)a - (vu32)b); }
 PRIMITIVE vi32 i32_mul(vi32 a, vi32 b) { return (vi32)((vu32)a * (vu32)b); }
 PRIMITIVE vi32 i32_and(vi32 a, vi32 b) { return a & b; }
+PRIMITIVE vi32 i32_or(vi32 a, vi32 b) { return a | b; }
 PRIMITIVE vi32 i32_xor(vi32 a, vi32 b) { return a ^ b; }
 PRIMITIVE vi32 i32_less(vi32 a, vi32 b) { return a < b; }
+PRIMITIVE vi32 i32_equal(vi32 a, vi32 b) { return a == b; }
 PRIMITIVE vi32 i32_shift_left(vi32 x, vi32 bits) { return (vi32)((vu32)x << (vu32)bits); }
 PRIMITIVE vi32 i32_shift_right(vi32 x, vi32 bits) { return x >> bits; }
 PRIMITIVE vi32 i32_select(vi32 mask, vi32 a, vi32 b) { return (mask & a) | (~mask & b); }
@@ -57,6 +61,40 @@ PRIMITIVE vi32 i32_splat_from(const void *p) { int32_t x; memcpy(&x, p, 4); retu
 PRIMITIVE vf32 f32_select(vi32 mask, vf32 a, vf32 b) { return (vf32)i32_select(mask, (vi32)a, (vi32)b); }
 PRIMITIVE vi16 i16_add(vi16 a, vi16 b) { return a + b; }
 PRIMITIVE vu8 u8_xor(vu8 a, vu8 b) { return a ^ b; }
+
+#define DEFINE_NARROW_STORE(name, scalar)                                      \
+  PRIMITIVE void i32_store_##name(void *p, vi32 x) {                           \
+    typedef scalar narrow __attribute__((vector_size(LANES * sizeof(scalar)))); \
+    narrow low = __builtin_convertvector(x, narrow);                           \
+    memcpy(p, &low, sizeof low);                                               \
+  }
+DEFINE_NARROW_STORE(bytes, int8_t)
+DEFINE_NARROW_STORE(words, int16_t)
+
+#if LANES == 16
+#define LANE_NUMBERS {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
+#elif LANES == 8
+#define LANE_NUMBERS {0, 1, 2, 3, 4, 5, 6, 7}
+#else
+#define LANE_NUMBERS {0, 1, 2, 3}
+#endif
+PRIMITIVE vi32 i32_lane_numbers(void) { return (vi32)LANE_NUMBERS; }
+
+/* The order is always a constant, so the compiler picks the target's best shuffle for it. */
+PRIMITIVE vi32 shuffle(vi32 a, vi32 b, vi32 order) {
+#ifdef __clang__
+  vi32 result;
+  _Pragma("unroll") for (int i = 0; i < LANES; i++) result[i] = order[i] < LANES ? a[order[i]] : b[order[i] - LANES];
+  return result;
+#else
+  return __builtin_shuffle(a, b, order);
+#endif
+}
+PRIMITIVE vf32 f32_swap(vf32 x, int distance) { return (vf32)shuffle((vi32)x, (vi32)x, i32_lane_numbers() ^ distance); }
+PRIMITIVE vf32 f32_zip(vf32 a, vf32 b, int half) {
+  vi32 lane = i32_lane_numbers();
+  return (vf32)shuffle((vi32)a, (vi32)b, (lane >> 1) + (lane & 1) * LANES + half * (LANES / 2));
+}
 
 /* The largest double below one half: adding it and truncating rounds ties away from zero. */
 #define ALMOST_HALF 0.49999999999999994

@@ -38,6 +38,10 @@ cdef extern from "simd/vector.h" nogil:
     f32 f32_smaller(f32 a, f32 b)     # a if a < b, else b
     f32 f32_clamp(f32 x, f32 low, f32 high)  # NaN stays NaN
     i32 f32_less(f32 a, f32 b)        # all ones or zero
+    i32 f32_less_equal(f32 a, f32 b)
+    i32 f32_equal(f32 a, f32 b)
+    f32 f32_swap(f32 x, int distance)    # lane i takes lane i ^ distance, a constant
+    f32 f32_zip(f32 a, f32 b, int half)  # a[0], b[0], a[1], b[1], ... of the lower or upper half, a constant
     f32 f32_select(i32 mask, f32 a, f32 b)
     i32 f32_bits(f32 x)
     u8 f32_bytes(f32 x)
@@ -48,6 +52,9 @@ cdef extern from "simd/vector.h" nogil:
     # Arithmetic wraps, and shift counts are from 0 to 31.
     i32 i32_load(const void* p)
     void i32_store(void* p, i32 x)
+    void i32_store_bytes(void* p, i32 x)  # the low 8 bits of each lane
+    void i32_store_words(void* p, i32 x)  # the low 16
+    i32 i32_lane_numbers()
     i32 i32_splat(int32_t x)
     i32 i32_from_u8(const void* p)
     i32 i32_from_u16(const void* p)
@@ -55,10 +62,12 @@ cdef extern from "simd/vector.h" nogil:
     i32 i32_sub(i32 a, i32 b)
     i32 i32_mul(i32 a, i32 b)
     i32 i32_and(i32 a, i32 b)
+    i32 i32_or(i32 a, i32 b)
     i32 i32_xor(i32 a, i32 b)
     i32 i32_max(i32 a, i32 b)
     i32 i32_min(i32 a, i32 b)
     i32 i32_less(i32 a, i32 b)
+    i32 i32_equal(i32 a, i32 b)
     i32 i32_select(i32 mask, i32 a, i32 b)
     i32 i32_shift_left(i32 x, i32 bits)
     i32 i32_shift_right(i32 x, i32 bits)

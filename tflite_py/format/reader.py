@@ -4,19 +4,31 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from tflite_py._native.runtime import Storage
+from tflite_py._native.runtime import MAX_RANK, Storage
 from tflite_py._native.walker import walk
 from tflite_py.errors import InvalidArgumentError, InvalidModelError
+from tflite_py.format.decoding import decode
 from tflite_py.format.schema import ENUMS
 from tflite_py.format.source import Source, read_bytes
 from tflite_py.graph.constant import Constant, Literal
-from tflite_py.graph.graph import Declaration, Graph, Node, Signature, Subgraph
-from tflite_py.tensor_type import ELEMENT_TYPES, UNKNOWN, ElementType, Quantization, TensorType
+from tflite_py.graph.graph import Declaration, Encoding, Graph, Node, Signature, Subgraph
+from tflite_py.graph.value import Value
+from tflite_py.tensor_type import ELEMENT_TYPES, REALS, UNKNOWN, ElementType, Quantization, TensorType
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 IDENTIFIER = b"TFL3"
 VERSION = 3
+MAX_NESTING = 32
+_MAX_DECLARED_RANK = 64
+_OPTIONS_WITH_BYTES = {
+    "FullyConnectedOptions": "quant_spec",
+    "StableHLOCompositeOptions": "composite_attributes",
+    "StablehloCustomCallOptions": "custom_attributes",
+}
 _KEPT_BYTES = 1024  # shapes, axes and the like, which every new plan reads again
 
 Table = dict[str, Any]
@@ -48,9 +60,29 @@ def read_graph(source: Source) -> Graph:
         raise InvalidModelError("the model has no subgraph")
     constants = [_constant(source, buffer) for buffer in model["buffers"] or ()]
     codes = [_operator_code(code) for code in model["operator_codes"] or ()]
-    subgraphs = [_subgraph(table, constants, codes) for table in model["subgraphs"]]
+    subgraphs = [_subgraph(table, constants, codes, source) for table in model["subgraphs"]]
+    _check_calls(subgraphs)
     signatures = {table["signature_key"] or "": _signature(table, subgraphs) for table in model["signature_defs"] or ()}
-    return Graph(subgraphs, signatures)
+    metadata = tuple(
+        (entry["name"] or "", _item(constants, entry["buffer"], "buffer") or Literal(b""))
+        for entry in model["metadata"] or ()
+    )
+    return Graph(subgraphs, signatures, metadata)
+
+
+def _check_calls(subgraphs: list[Subgraph]) -> None:
+    """Each round sets aside the subgraphs that call none of the others."""
+    callees = {
+        number: {index for node in subgraph.nodes if node.options for index in node.subgraphs}
+        for number, subgraph in enumerate(subgraphs)
+    }
+    for index in set().union(*callees.values()):
+        _item(subgraphs, index, "subgraph")
+    for _ in range(MAX_NESTING):
+        callees = {number: called & callees.keys() for number, called in callees.items() if called & callees.keys()}
+        if not callees:
+            return
+    raise InvalidModelError(f"subgraph {min(callees)} calls itself, or its calls nest more than {MAX_NESTING} deep")
 
 
 def _item(items: Sequence[T], index: int, kind: str) -> T:
@@ -68,49 +100,74 @@ def _constant(source: Source, buffer: Table) -> Constant | None:
     return Literal(read_bytes(source, offset, size)) if size else None
 
 
-def _operator_code(code: Table) -> tuple[str, bool]:
-    """The operator's name, and whether it is a custom one."""
+def _operator_code(code: Table) -> tuple[str, bool, int]:
+    """The operator's name, whether it is a custom one, and its version."""
     names = ENUMS["BuiltinOperator"][1]
     builtin = code["builtin_code"]
     number = max(names.index(builtin) if isinstance(builtin, str) else builtin, code["deprecated_builtin_code"])
     name = names[number] if 0 <= number < len(names) else f"builtin operator {number}"
-    return (code["custom_code"] or "", True) if name == "CUSTOM" else (name, False)
+    return code["custom_code"] or "" if name == "CUSTOM" else name, name == "CUSTOM", code["version"]
 
 
-def _quantization(table: Table | None, name: str) -> Quantization | None:
+def _quantization(table: Table | None) -> Quantization | None:
     if table is None or table["scale"] is None or not table["scale"].size:
         return None
     zero_points = table["zero_point"] if table["zero_point"] is not None and table["zero_point"].size else 0
-    try:
-        return Quantization(table["scale"], zero_points, table["quantized_dimension"])
-    except InvalidArgumentError as error:
-        raise InvalidModelError(f"tensor {name!r} is damaged: {error}") from None
+    return Quantization(table["scale"], zero_points, table["quantized_dimension"])
 
 
 def _obstacle(table: Table, element: ElementType) -> str | None:
     """Why no operator can use this tensor, if so."""
-    if table["sparsity"]:
-        return "sparse tensors"
-    if table["is_variable"]:
-        return "is_variable tensors"
+    details = table["quantization"] and table["quantization"]["details"]
     if table["external_buffer"]:
         return "weights in another file"
-    if table["quantization"] and table["quantization"]["details"]:
-        return "blockwise or custom quantization"
-    return None if element.size or element.name == "resource" else f"{element} tensors"
+    if details and (details[0] != "BlockwiseQuantization" or math.prod((details[1]["block_shape"] or ())[:-1]) != 1):
+        return "custom or multi-axis quantization"
+    if len(table["shape"] or ()) > MAX_RANK:
+        return f"tensors of more than {MAX_RANK} dimensions"
+    return None if element.name in ELEMENT_TYPES else f"tensors of {element}"
 
 
 def _declaration(table: Table, constants: list[Constant | None]) -> Declaration:
     name, shape, kind = table["name"] or "", table["shape"] or (), table["type"]
     element = ELEMENT_TYPES[kind.lower()] if isinstance(kind, str) else ElementType(f"type {kind}")
-    tensor_type = TensorType(element, shape, _quantization(table["quantization"], name))
-    constant = _item(constants, table["buffer"], "buffer") if table["buffer"] else None
-    obstacle = _obstacle(table, element)
-    if min(shape, default=0) < (0 if constant else UNKNOWN):
-        raise InvalidModelError(f"tensor {name!r} is damaged: its shape is {list(shape)}")
-    if constant and not obstacle and constant.size < math.prod(shape) * element.size:
-        raise InvalidModelError(f"tensor {name!r} is damaged: it is {tensor_type}, but has {constant.size:,} bytes")
-    return Declaration(name, tensor_type, table["shape_signature"] or shape, constant, obstacle)
+    stored = constant = _item(constants, table["buffer"], "buffer") if table["buffer"] else None
+    obstacle, encoding = _obstacle(table, element), None
+    if len(shape) > _MAX_DECLARED_RANK or min(shape, default=0) < (0 if stored else UNKNOWN):
+        raise InvalidModelError(f"tensor {name!r} is damaged: its shape is {list(shape[:_MAX_DECLARED_RANK])}")
+    try:
+        tensor_type = TensorType(element, shape, _quantization(table["quantization"]))
+        if not obstacle and (stored or table["sparsity"]):
+            constant = decode(stored or Literal(b""), tensor_type, table["sparsity"])
+    except InvalidArgumentError as error:
+        raise InvalidModelError(f"tensor {name!r} is damaged: {error}") from None
+    if constant is not stored or (table["quantization"] and table["quantization"]["details"]):
+        encoding = Encoding(stored, {field: table[field] for field in ("sparsity", "quantization")})
+    signature = table["shape_signature"] or shape
+    if len(signature) != len(shape) or min(signature, default=0) < UNKNOWN:
+        signature = shape
+    return Declaration(name, tensor_type, signature, constant, obstacle, table["is_variable"], encoding)
+
+
+def _with_block_scales(tensor: Declaration, tensors: list[Declaration]) -> Declaration:
+    """Blockwise quantization keeps its numbers in other tensors."""
+    table = tensor.encoding and not tensor.obstacle and tensor.encoding.fields["quantization"]
+    if not (table and table["details"]):
+        return tensor
+    details = table["details"][1]
+    size = details["block_shape"][-1] if details["block_shape"] else details["block_size"]
+    element, shape, _ = tensor.type
+
+    def numbers(index: int) -> NDArray[Any]:
+        _, numbers_type, _, constant, obstacle, *_ = _item(tensors, index, "tensor")
+        blocks = math.prod(shape) // size if size > 0 and shape and shape[-1] % size == 0 else 0
+        if obstacle or not constant or numbers_type.element not in REALS or not 0 < blocks == math.prod(numbers_type.shape):
+            raise InvalidModelError(f"tensor {tensor.name!r} is damaged: {numbers_type} does not fit its blocks")
+        return Value(*numbers_type, constant).array().ravel()
+
+    zero_points = numbers(details["zero_points"]) if details["zero_points"] >= 0 else 0
+    quantization = Quantization(numbers(details["scales"]), zero_points, block_size=size)
+    return tensor._replace(type=TensorType(element, shape, quantization))
 
 
 def _indices(indices: tuple[int, ...] | None, tensors: list[Declaration], optional: bool = False) -> tuple[int, ...]:
@@ -120,15 +177,34 @@ def _indices(indices: tuple[int, ...] | None, tensors: list[Declaration], option
     return indices or ()
 
 
-def _subgraph(table: Table, constants: list[Constant | None], codes: list[tuple[str, bool]]) -> Subgraph:
+def _node(table: Table, codes: list[tuple[str, bool, int]], tensors: list[Declaration], source: Source) -> Node:
+    name, is_custom, version = _item(codes, table["opcode_index"], "operator code")
+    options = table["builtin_options"] or table["builtin_options_2"]
+    if options and options[0] in _OPTIONS_WITH_BYTES:
+        field = _OPTIONS_WITH_BYTES[options[0]]
+        options[1][field] = options[1][field] and read_bytes(source, *options[1][field])
+    custom = None
+    if is_custom:
+        place = {"offset": table["large_custom_options_offset"], "size": table["large_custom_options_size"]}
+        custom = _constant(source, {"data": table["custom_options"], **place})
+    return Node(
+        name,
+        _indices(table["inputs"], tensors, optional=True),
+        _indices(table["outputs"], tensors),
+        options,
+        is_custom,
+        bytes(custom.read()) if custom else b"",
+        _indices(table["intermediates"], tensors),
+        version,
+    )
+
+
+def _subgraph(
+    table: Table, constants: list[Constant | None], codes: list[tuple[str, bool, int]], source: Source
+) -> Subgraph:
     tensors = [_declaration(tensor, constants) for tensor in table["tensors"] or ()]
-    nodes = []
-    for operator in table["operators"] or ():
-        name, is_custom = _item(codes, operator["opcode_index"], "operator code")
-        inputs, outputs = _indices(operator["inputs"], tensors, optional=True), _indices(operator["outputs"], tensors)
-        nodes.append(
-            Node(name, inputs, outputs, operator["builtin_options"] or operator["builtin_options_2"], is_custom)
-        )
+    tensors = [_with_block_scales(tensor, tensors) if tensor.encoding else tensor for tensor in tensors]
+    nodes = [_node(operator, codes, tensors, source) for operator in table["operators"] or ()]
     inputs, outputs = _indices(table["inputs"], tensors), _indices(table["outputs"], tensors)
     return Subgraph(table["name"] or "", tensors, nodes, inputs, outputs)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from tflite_py.format.decoding import encode_constant
 from tflite_py.format.encoder import encode
 from tflite_py.format.reader import IDENTIFIER, VERSION, Table
 from tflite_py.format.schema import ENUMS, UNIONS
 from tflite_py.graph.graph import Declaration, Graph, Node, Signature
+from tflite_py.graph.value import Value
 from tflite_py.tensor_type import UNKNOWN
 
 _LARGEST_BYTE_CODE = 127
@@ -19,7 +21,7 @@ def write_graph(graph: Graph) -> bytes:
 
 def model_table(graph: Graph) -> Table:
     buffers: list[Table] = [{}]
-    codes: dict[tuple[str, bool], int] = {}
+    codes: dict[tuple[str, bool, int], int] = {}
     subgraphs = [
         {
             "name": subgraph.name,
@@ -35,6 +37,7 @@ def model_table(graph: Graph) -> Table:
         "description": "Written by tflite-py",
         "operator_codes": [_operator_code(*code) for code in codes],
         "subgraphs": subgraphs,
+        "metadata": [{"name": name, "buffer": _buffer(content.read(), buffers)} for name, content in graph.metadata],
         "buffers": buffers,
         "signature_defs": [_signature(key, signature) for key, signature in graph.signatures.items()],
     }
@@ -51,29 +54,41 @@ def _tensor(tensor: Declaration, buffers: list[Table]) -> Table:
             "zero_point": quantization.zero_points,
             "quantized_dimension": quantization.axis,
         }
-    if tensor.constant:
-        table["buffer"] = len(buffers)
-        buffers.append({"data": tensor.constant.read()})
+    table["is_variable"] = tensor.is_variable
+    if tensor.encoding:
+        table |= tensor.encoding.fields
+        if tensor.encoding.content:
+            table["buffer"] = _buffer(tensor.encoding.content.read(), buffers)
+    elif tensor.constant:
+        table["buffer"] = _buffer(encode_constant(Value(*tensor.type, tensor.constant)), buffers)
     return table
 
 
-def _operator(node: Node, codes: dict[tuple[str, bool], int]) -> Table:
+def _buffer(content: bytes | memoryview, buffers: list[Table]) -> int:
+    buffers.append({"data": content})
+    return len(buffers) - 1
+
+
+def _operator(node: Node, codes: dict[tuple[str, bool, int], int]) -> Table:
     table: Table = {
-        "opcode_index": codes.setdefault((node.operator, node.is_custom), len(codes)),
+        "opcode_index": codes.setdefault((node.operator, node.is_custom, node.version), len(codes)),
         "inputs": node.inputs,
         "outputs": node.outputs,
+        "custom_options": node.custom_options or None,
+        "intermediates": node.intermediates or None,
     }
     if node.options:
         table["builtin_options" if node.options[0] in UNIONS["BuiltinOptions"] else "builtin_options_2"] = node.options
     return table
 
 
-def _operator_code(name: str, is_custom: bool) -> Table:
+def _operator_code(name: str, is_custom: bool, version: int) -> Table:
     number = ENUMS["BuiltinOperator"][1].index("CUSTOM" if is_custom else name)
     return {
         "builtin_code": number,
         "deprecated_builtin_code": min(number, _LARGEST_BYTE_CODE),
         "custom_code": name if is_custom else None,
+        "version": version,
     }
 
 

@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from tflite_py import strings
 from tflite_py._native.runtime import Storage
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 class Constant:
@@ -19,6 +26,12 @@ class Constant:
     def read(self) -> memoryview:
         return memoryview(self.load())
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
 
 class Literal(Constant):
     def __init__(self, content: bytes) -> None:
@@ -32,3 +45,36 @@ class Literal(Constant):
 
     def read(self) -> memoryview:
         return memoryview(self._content)
+
+
+class Texts(Literal):
+    """Strings, as their numbers. Whatever holds the constant or a copy of it keeps them alive."""
+
+    def __init__(self, contents: NDArray[Any]) -> None:
+        numbers, self._texts = strings.number(contents)
+        super().__init__(numbers.tobytes())
+
+    def load(self) -> Storage:
+        storage = super().load()
+        storage.texts = self._texts
+        return storage
+
+
+class Zeros(Constant):
+    def __init__(self, size: int) -> None:
+        self.size, self.key = size, ("zeros", size)
+
+    def load(self) -> Storage:
+        return Storage(self.size)
+
+
+class Computed(Constant):
+    """The bytes of an array that a function makes on demand."""
+
+    def __init__(self, key: Hashable, size: int, compute: Callable[[], NDArray[Any]]) -> None:
+        self.key, self.size, self._compute = key, size, compute
+
+    def load(self) -> Storage:
+        storage = Storage(self.size)
+        np.frombuffer(storage, np.uint8)[:] = self._compute().reshape(-1).view(np.uint8)
+        return storage

@@ -19,6 +19,10 @@ def total(sizes: Iterable[int]) -> int:
     return UNKNOWN if UNKNOWN in sizes else sum(sizes)
 
 
+def scaled(size: int, factor: int) -> int:
+    return UNKNOWN if size == UNKNOWN else size * factor
+
+
 def agree(a: int, b: int) -> bool:
     return a == b or UNKNOWN in (a, b)
 

@@ -33,12 +33,13 @@ class Placement:
         """`uses` lists the values that each step touches, and each of `owners` has a region to itself."""
         self._sharing, self._resident = sharing, resident
         self._regions = {owner: region for region, owner in enumerate(owners, FIRST_OWN_REGION)}
-        roots = [[sharing.home(value)[0] for value in used if not value.constant] for used in uses]
+        roots = [[sharing.home(value)[0] for value in used] for used in uses]
         self._offsets, self.arena_bytes = lay_out([[root for root in used if self._in_arena(root)] for used in roots])
+        self.constant_bytes = sum({id(root): root.nbytes for used in roots for root in used if root.constant}.values())
         self.constants: list[Storage] = []  # those that have been given an address
 
     def _in_arena(self, root: Value) -> bool:
-        return not (root.constant or root.variable or root in self._regions)
+        return not root.constant and (root.variable or root) not in self._regions
 
     def address(self, value: Value, offset: int = 0, stride: int = 0) -> tuple[int, int, int]:
         """An operand as a Program takes it."""

@@ -1,117 +1,108 @@
-"""Functions of one element. An 8-bit one is a table, filled by the reference kernel's own arithmetic."""
+"""The activation functions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tflite_py import kernels
 from tflite_py.graph.value import Value
-from tflite_py.ops.limits import ACTIVATIONS, stored_limits
-from tflite_py.ops.registry import Lowering, builtin
-from tflite_py.ops.site import Site, check_quantized
-from tflite_py.tasks.elementwise import Clamp, Lookup, Map
-from tflite_py.tasks.fixed_point import Scale, high_multiply, round_away, shift_right
-from tflite_py.tasks.quantized import scale, zero_point
-from tflite_py.tasks.task import Task
-from tflite_py.tensor_type import BYTES, FLOAT32
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from tflite_py.tasks.fixed_point import Integers
-
-    # From the steps above the input's zero point to those above the output's.
-    StepFunction = Callable[[Site, "Integers", np.float32, np.float32], "Integers"]
-    Floats = NDArray[np.float32]
+from tflite_py.ops.site import ACTIVATIONS, Site
+from tflite_py.ops.unary import libm, through_floats, unary
+from tflite_py.tasks.fixed_point import LONG, SHORT, Scale, shift_right
+from tflite_py.tasks.quantized import scale, steps_of, stored_in, stored_limits
+from tflite_py.tasks.tables import exponent_of, logistic_16, tanh_16
+from tflite_py.tasks.term import Term
+from tflite_py.tensor_type import INT8, INT16, INT32, INT64
 
 
-def _unary(op: Site, of_floats: Callable[[Value, Value], Task], of_steps: StepFunction | None) -> Lowering:
-    source = op.input(0, FLOAT32, *(BYTES if of_steps else ()))
-    output = op.output(source.shape, source.element)
-    check_quantized(source, output)
-
-    def lower() -> list[Task]:
-        if source.element is FLOAT32 or of_steps is None:
-            return [of_floats(source, output)]
-        steps = of_steps(op, Lookup.domain(source) - zero_point(source), scale(source), scale(output))
-        return [Lookup.saturating(source, output, steps + zero_point(output))]
-
-    return lower
+def _rectified(op: Site, source: Value, output: Value, name: str) -> Term:
+    limits = stored_limits(output, *ACTIVATIONS[name])
+    if op.scope.is_micro and name == "RELU6":  # Micro only clamps, whatever the output's scale
+        return Term.of(source).wide().narrow(output.element, 0, stored_limits(source, 0, 6))
+    return stored_in(output, Scale.of(scale(source) / scale(output)).apply(steps_of(source)), limits)
 
 
-def _register(name: str, of_steps: StepFunction | None = None, options: str | None = None) -> None:
-    def rule(op: Site) -> Lowering:
-        return _unary(op, partial(Map.of_floats, name.lower(), slope=op.options.get("alpha", 0)), of_steps)
-
-    builtin(name, options, types="float32, 8-bit" if of_steps else "float32")(rule)
-
-
-def _rectifier(op: Site, low: float, high: float) -> Lowering:
-    def of_steps(op: Site, x: Integers, input_scale: np.float32, output_scale: np.float32) -> Integers:
-        least, greatest = (int(limit) - zero_point(op.outputs[0]) for limit in stored_limits(op.outputs[0], low, high))
-        return np.clip(Scale.of(input_scale / output_scale).apply(x), least, greatest)
-
-    return _unary(op, partial(Clamp, low=low, high=high), of_steps)
+def _leaky_relu(op: Site, source: Value, output: Value) -> Term:
+    x, slope = steps_of(source), np.float32(op.options["alpha"])
+    below = Scale.of(scale(source) * abs(slope) / scale(output)).apply(x if slope >= 0 else -x)
+    return stored_in(output, (x < 0).select(below, Scale.of(scale(source) / scale(output)).apply(x)))
 
 
-def _through_floats(function: Callable[[Floats], Floats]) -> StepFunction:
-    def of_steps(_: Site, x: Integers, input_scale: np.float32, output_scale: np.float32) -> Integers:
-        return round_away(function(x.astype(np.float32) * input_scale) * (np.float32(1) / output_scale))
-
-    return of_steps
-
-
-def _exp(x: Floats) -> Floats:
-    return np.array(kernels.unary.libm_exp(x.tolist()), np.float32)
-
-
-def _logistic(x: Floats) -> Floats:
-    return np.float32(1) / (np.float32(1) + _exp(-x))
-
-
-def _tanh(x: Floats) -> Floats:
-    return np.array(kernels.unary.libm_tanh(x.tolist()), np.float32)
-
-
-def _leaky_relu(op: Site, x: Integers, input_scale: np.float32, output_scale: np.float32) -> Integers:
-    slope = np.float32(op.options["alpha"])
-    below = Scale.of(input_scale * abs(slope) / output_scale).apply(x)
-    return np.where(x >= 0, Scale.of(input_scale / output_scale).apply(x), -below if slope < 0 else below)
-
-
-def _hard_swish(op: Site, x: Integers, input_scale: np.float32, output_scale: np.float32) -> Integers:
+def _hard_swish(op: Site, source: Value, output: Value) -> Term:
     """In 16-bit fixed point: the input at the output's scale, times a gate that rises from -3 to 3."""
+    if source.element is INT16:
+        return through_floats(lambda _, x: x.apply("hard_swish"))(op, source, output)
 
     def short(real: np.float32) -> tuple[int, int]:
         multiplier, exponent = Scale.of(real)
         return min((multiplier + (1 << 15)) >> 16, 32767), exponent
 
-    def saturate(wide: Integers) -> Integers:
-        return np.clip(wide, -32768, 32767)
-
-    fine, fine_scale = x << 7, input_scale / np.float32(128)
-    multiplier, exponent = short(fine_scale / output_scale)
+    fine, fine_scale = steps_of(source, shift=7), scale(source) / np.float32(128)
+    multiplier, exponent = short(fine_scale / scale(output))
     op.require(exponent <= 0, "its output's scale is too fine for its input's")
     gate_multiplier, gate_exponent = short(fine_scale / np.float32(3 / 32768))
     if gate_exponent > 0:
-        gate = saturate(high_multiply(saturate(fine << (gate_exponent - 1)), gate_multiplier, 15) << 1)
+        gate = SHORT.shift(SHORT.multiply(SHORT.shift(fine, min(gate_exponent - 1, 16)), gate_multiplier), 1)
     else:
-        gate = shift_right(high_multiply(fine, gate_multiplier, 15), -gate_exponent)
-    product = ((gate + (1 << 15)) >> 1) * high_multiply(fine, multiplier, 15)
-    return shift_right(np.sign(product) * (np.abs(product) >> 15), -exponent)
+        gate = shift_right(SHORT.multiply(fine, gate_multiplier), -gate_exponent)
+    product = ((gate + (1 << 15)) >> 1) * SHORT.multiply(fine, multiplier)
+    truncated = (product + ((product >> 31) & 0x7FFF)) >> 15
+    return stored_in(output, shift_right(truncated, -exponent))
+
+
+def _sigmoid_argument(source: Value, is_tanh: bool) -> Term:
+    """An int16 input as 3 * 4096ths."""
+    exponent = exponent_of(float(scale(source)))
+    if exponent == -12 or (is_tanh and exponent == -11):
+        return steps_of(source) * (3 << exponent + 12)
+    multiplier, shift = float(scale(source)) * 4096 * 3, 0
+    while multiplier <= 32767 / 2 and shift <= 30:
+        multiplier, shift = 2 * multiplier, shift + 1
+    return (steps_of(source) * int(multiplier) + (1 << shift >> 1)) >> shift
+
+
+def _micro_sigmoid(source: Value, is_tanh: bool) -> Term:
+    """Micro computes its int8 results in Q4 fixed point, where LiteRT goes through floats."""
+    ratio, x = Scale.of(min(float(scale(source)) * 2**27, 2.0**30)), steps_of(source)
+    radius = int(15 * 2.0 ** (27 - ratio.exponent))
+    argument = ratio.apply(x.clamp(-radius, radius)).cast(INT64)
+    steps = shift_right(LONG.tanh(argument, 4), 24) if is_tanh else shift_right(LONG.logistic(argument, 4), 23) - 128
+    return (x <= -radius).select(Term.number(-128, INT32), (x < radius).select(steps.cast(INT32), 127)).narrow(INT8)
+
+
+def _sigmoid(op: Site, source: Value, output: Value, is_tanh: bool) -> Term:
+    if source.element is INT16:
+        return (tanh_16 if is_tanh else logistic_16)(_sigmoid_argument(source, is_tanh)).cast(INT16)
+    if op.scope.is_micro and source.element is INT8:
+        return _micro_sigmoid(source, is_tanh)
+    return through_floats(lambda _, x: libm("tanh", x) if is_tanh else 1 / (libm("exp", -x) + 1))(op, source, output)
+
+
+def _gelu_argument(x: Term) -> Term:
+    return (x + x * 0.044715 * x * x) * math.sqrt(2 / math.pi)
+
+
+def _gelu(op: Site, x: Term) -> Term:
+    return x * (_gelu_argument(x) * 2).apply("logistic") if op.options["approximate"] else x.apply("gelu")
+
+
+def _gelu_by_libm(op: Site, x: Term) -> Term:
+    if op.options["approximate"]:
+        return x * 0.5 * (libm("tanh", _gelu_argument(x)) + 1)
+    return x * 0.5 * libm("erfc", x * -math.sqrt(0.5))
+
+
+def _clamp(_: Site, x: Term, name: str) -> Term:
+    return x.clamp(*ACTIVATIONS[name])
 
 
 for _name in ("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"):
-    _low, _high = ACTIVATIONS[_name]
-    builtin(_name, types="float32, 8-bit")(partial(_rectifier, low=_low, high=_high))
-for _name in ("ABS", "NEG", "RSQRT", "SQRT", "SQUARE"):
-    _register(_name)
-_register("EXP", _through_floats(_exp))
-_register("LOGISTIC", _through_floats(_logistic))
-_register("TANH", _through_floats(_tanh))
-_register("HARD_SWISH", _hard_swish)
-_register("LEAKY_RELU", _leaky_relu, "LeakyReluOptions")
+    unary(_name, partial(_clamp, name=_name), partial(_rectified, name=_name))
+unary("LEAKY_RELU", lambda op, x: x.apply("prelu", op.options["alpha"]), _leaky_relu, "LeakyReluOptions")
+unary("HARD_SWISH", quantized=_hard_swish)
+unary("LOGISTIC", quantized=partial(_sigmoid, is_tanh=False))
+unary("TANH", quantized=partial(_sigmoid, is_tanh=True))
+unary("ELU", quantized=through_floats(lambda _, x: (x < 0).select(libm("expm1", x), x)))
+unary("GELU", _gelu, through_floats(_gelu_by_libm), "GeluOptions")

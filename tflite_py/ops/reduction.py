@@ -1,4 +1,4 @@
-"""Sums, means and softmax."""
+"""Folds over some axes."""
 
 from __future__ import annotations
 
@@ -8,101 +8,93 @@ from functools import partial
 import numpy as np
 
 from tflite_py import kernels
-from tflite_py.graph.shapes import resolve_axis
 from tflite_py.graph.value import Value
 from tflite_py.ops.registry import Lowering, builtin
-from tflite_py.ops.site import Site, check_quantized
-from tflite_py.tasks.copying import Copy
-from tflite_py.tasks.fixed_point import Scale, exp_of_negative
+from tflite_py.ops.site import Site, check_quantized, is_quantized
+from tflite_py.tasks import control
+from tflite_py.tasks.copying import Gather
+from tflite_py.tasks.fixed_point import Scale
 from tflite_py.tasks.general import Call
-from tflite_py.tasks.quantized import byte_fields, range_fields, scale
-from tflite_py.tasks.strided import View
-from tflite_py.tasks.task import Task
-from tflite_py.tensor_type import BYTES, FLOAT32, INT8
+from tflite_py.tasks.quantized import byte_fields, range_fields, scale, steps_of, stored_in, zero_of
+from tflite_py.tasks.reduction import Fold, gathered, neutral, reduce, reduced_shape, running_sum
+from tflite_py.tasks.term import Term
+from tflite_py.tasks.work import Work
+from tflite_py.tensor_type import BOOL, FLOAT32, INT32, INT64, REALS, UINT64, ElementType
 
-_EXP_INTEGER_BITS = 5
-
-
-def _divided(ratio: Scale, count: int) -> Scale:
-    """The reference folds a mean's division into the multiplier, and truncates."""
-    shift = min(count.bit_length() - 1, 32, 31 + ratio.exponent)
-    return Scale((ratio.multiplier << shift) // count, ratio.exponent - shift)
+_ORDERED = tuple(element for element in REALS if element is not UINT64)
 
 
-def _sum_kernel(source: Value, output: Value, count: int, inner: int, is_mean: bool) -> bytes:
-    if source.element is FLOAT32:
-        return kernels.reduction.sum_floats(count=count, inner=inner, divisor=count if is_mean else 1)
+def _quantized_sum(work: Work, source: Value, axes: set[int], output: Value, is_mean: bool) -> Value:
+    source, count, inner = gathered(work, source, axes)
     ratio = Scale.of(float(scale(source)) / float(scale(output)))
-    return kernels.reduction.sum_quantized(
-        count=count,
-        inner=inner,
-        input=byte_fields(source),
-        scale=(_divided(ratio, count) if is_mean and count else ratio)._asdict(),
-        output=range_fields(output, *output.element.limits),
-    )
+    if is_mean:  # the reference folds the division into the multiplier, and truncates
+        shift = min(count.bit_length() - 1, 32, 31 + ratio.exponent)
+        ratio = Scale((ratio.multiplier << shift) // count, ratio.exponent - shift)
+    if source.element.size > 1:
+        sums = reduce(work, work.compute(steps_of(source), (output.size // inner, count, inner)), [1], Fold.SUM)
+        return work.compute(stored_in(output, ratio.apply(Term.of(sums))), output)
+    fields = {"input": byte_fields(source), "output": range_fields(output, *output.element.limits)}
+    kernel = kernels.reduction.sum_quantized(count=count, inner=inner, scale=ratio._asdict(), **fields)
+    return work.add(Call(kernel, [source], output, output.size // inner))
 
 
-def _sum(op: Site, is_mean: bool) -> Lowering:
-    source = op.input(0, FLOAT32, *BYTES)
-    shape = source.shape
-    axes = {resolve_axis(axis, len(shape)) for axis in op.integers(1)} if shape else set()
-    keeps = op.options["keep_dims"]
-    output = op.output(
-        tuple(1 if i in axes else n for i, n in enumerate(shape) if keeps or i not in axes), source.element
-    )
-    check_quantized(source, output)
+def _quantized_product(work: Work, source: Value, axes: set[int], output: Value) -> Value:
+    """Each factor is followed by an equal share of the rescaling, so the order matters."""
+    source, count, inner = gathered(work, source, axes)
+    ratio = Scale.of(float(scale(source)) / float(scale(output)) ** (1 / count))
+    factors = work.compute(steps_of(source), (output.size // inner, count, inner))
 
-    def lower() -> list[Task]:
-        tasks: list[Task] = []
-        summed = sorted(axis for axis in axes if shape[axis] != 1)
-        count, inner = (
-            math.prod(shape[axis] for axis in summed),
-            math.prod(shape[summed[-1] + 1 :] if summed else shape),
-        )
-        gathered = source
-        if count and summed and math.prod(shape[summed[0] :]) != count * inner:  # other axes lie between them
-            before = [axis for axis in range(summed[-1]) if axis not in summed]
-            view = View.of(source).transpose([*before, *summed, *range(summed[-1] + 1, len(shape))])
-            gathered = Value(source.element, view.shape, source.quantization)
-            tasks.append(Copy.of(view, gathered))
-        return [
-            *tasks,
-            Call(_sum_kernel(source, output, count, inner, is_mean), [gathered], output, output.size // inner),
-        ]
+    def factor(work: Work, position: Value) -> Value:
+        return work.add(Gather(factors, position, 1, 0, Value(INT32, (output.size,))))
 
-    return lower
+    def multiply(work: Work, carried: list[Value]) -> list[Value]:
+        position, total = carried
+        product = Term.of(total).cast(INT64) * Term.of(factor(work, position)).cast(INT64)
+        return [work.compute(Term.of(position) + 1, ()), work.compute(ratio.apply_wide(product), total.shape)]
+
+    initial = [Value.of(np.array(1, np.int32)), factor(work, Value.zeros(INT32, ()))]
+    _, total = control.loop(work, initial, control.below(count), multiply)
+    return work.compute(stored_in(output, ratio.apply_wide(Term.of(total).cast(INT64))), output)
 
 
-builtin("MEAN", "ReducerOptions", inputs=2, types="float32, 8-bit")(partial(_sum, is_mean=True))
-builtin("SUM", "ReducerOptions", inputs=2, types="float32, 8-bit")(partial(_sum, is_mean=False))
+def _reduce(op: Site, elements: tuple[ElementType, ...], fold: Fold, is_mean: bool) -> Lowering:
+    source = op.input(0, *elements)
+    axes = set(op.axes(1, len(source.shape))) if source.shape else set()
+    shape = reduced_shape(source.shape, axes, op.options["keep_dims"])
+    rescales = is_quantized(source) and fold in (Fold.SUM, Fold.PRODUCT)
+    output = op.output(shape, source.element) if rescales else op.rearranged(source, shape)
+    check_quantized(*((source, output) if rescales else ()))
 
-
-def _exponentials(step: float) -> Value:
-    """exp(-step * distance) for each distance below a row's maximum; zero where that leaves the fixed-point range."""
-    fraction_bits = 31 - _EXP_INTEGER_BITS
-    ratio = Scale.of(min(step * 2**fraction_bits, 2.0**31 - 1))
-    radius = ((2**_EXP_INTEGER_BITS - 1) << fraction_bits) >> max(ratio.exponent, 0)
-    distances = np.arange(256, dtype=np.int64)
-    exponentials = exp_of_negative(ratio.apply(-np.minimum(distances, radius)))
-    return Value.of(np.where(distances <= radius, exponentials, 0).astype(np.int32))
-
-
-@builtin("SOFTMAX", "SoftmaxOptions", types="float32, 8-bit")
-def softmax(op: Site) -> Lowering:
-    source, beta = op.input(0, FLOAT32, *BYTES), op.options["beta"]
-    op.require(source.shape, "its input must have at least one dimension")
-    output = op.output(source.shape, *((FLOAT32,) if source.element is FLOAT32 else (source.element, *BYTES)))
-    check_quantized(source, output)
-    op.require(source.element is FLOAT32 or beta > 0, f"beta must be positive, not {beta}")
-
-    def lower() -> list[Task]:
-        depth = source.shape[-1]
-        if source.element is FLOAT32:
-            return [Call(kernels.softmax.floats(depth=depth, beta=beta), [source], output, source.size // depth)]
-        low, high = output.element.limits  # as in LiteRT, the output counts 256ths, whatever it declares
-        fields = {"zero_point": low, "low": low, "high": high}
-        kernel = kernels.softmax.quantized(depth=depth, is_signed=source.element is INT8, output=fields)
-        extra = _exponentials(beta * float(scale(source))), Value.scratch(4 * depth)
-        return [Call(kernel, [source], output, source.size // depth, extra)]
+    def lower(work: Work) -> Value:
+        count = math.prod(source.shape[axis] for axis in axes)
+        if not count:
+            if is_mean and output.element.kind == "f":
+                return work.compute(Term.number(math.nan, FLOAT32).cast(output.element), output)
+            return work.fill(zero_of(output) if fold is Fold.SUM else neutral(fold, output.element), output)
+        if rescales:
+            if fold is Fold.PRODUCT:
+                return _quantized_product(work, source, axes, output)
+            return _quantized_sum(work, source, axes, output, is_mean)
+        wide = work.cast(source, INT64) if is_mean and source.element.is_integer else work.widen(source)
+        if is_mean and wide.element is not FLOAT32:
+            return work.compute((Term.of(reduce(work, wide, axes, fold)) / count).cast(output.element), output)
+        return work.cast(reduce(work, wide, axes, fold, count if is_mean else 1), output)
 
     return lower
+
+
+for _name, _fold in zip(("SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN"), Fold, strict=True):
+    _rule = partial(_reduce, elements=_ORDERED, fold=_fold, is_mean=False)
+    builtin(_name, "ReducerOptions", inputs=2, types="real, quantized")(_rule)
+builtin("MEAN", "ReducerOptions", inputs=2, types="real, quantized")(
+    partial(_reduce, elements=_ORDERED, fold=Fold.SUM, is_mean=True)
+)
+for _name, _fold in (("REDUCE_ANY", Fold.MAXIMUM), ("REDUCE_ALL", Fold.MINIMUM)):
+    builtin(_name, "ReducerOptions", inputs=2, types="bool")(partial(_reduce, elements=(BOOL,), fold=_fold, is_mean=False))
+
+
+@builtin("CUMSUM", "CumsumOptions", inputs=2, types="real")
+def cumsum(op: Site) -> Lowering:
+    source, options = op.input(0, *REALS), op.options
+    (axis,), output = op.axes(1, len(source.shape), 1), op.rearranged(source, source.shape)
+    return lambda work: work.cast(running_sum(work, work.widen(source), axis, options["exclusive"], options["reverse"]), output)

@@ -9,22 +9,21 @@ import numpy as np
 from tflite_py.graph.constant import Literal
 from tflite_py.graph.shapes import agree, element_count, resolve_axis
 from tflite_py.graph.value import Value
-from tflite_py.ops.registry import Lowering, builtin, no_tasks
+from tflite_py.ops.registry import Lowering, builtin, nothing
 from tflite_py.ops.site import Site
-from tflite_py.tasks.copying import Copy
 from tflite_py.tasks.strided import View
 from tflite_py.tensor_type import INT32, INT64, UNKNOWN, Shape
 
 
 def _reshaped(op: Site, source: Value, shape: Shape) -> Lowering:
     output = op.rearranged(source, shape)
-    return lambda: [Copy.whole(source, output)]
+    return lambda work: work.reshape(source, output)
 
 
 @builtin("RESHAPE", "ReshapeOptions", inputs=(1, 2))
 def reshape(op: Site) -> Lowering:
     source, sizes = op.input(0), op.optional(1)
-    if sizes and len(sizes.shape) == 1:
+    if sizes and len(sizes.shape) == 1 and sizes.element in (INT32, INT64):
         shape = op.integers(1)
     else:
         shape = list(op.options["new_shape"] or ())
@@ -55,7 +54,7 @@ def squeeze(op: Site) -> Lowering:
 @builtin("EXPAND_DIMS", inputs=2)
 def expand_dims(op: Site) -> Lowering:
     source = op.input(0)
-    axis = resolve_axis(op.integers(1, count=1)[0], len(source.shape) + 1)
+    (axis,) = op.axes(1, len(source.shape) + 1, count=1)
     return _reshaped(op, source, (*source.shape[:axis], 1, *source.shape[axis:]))
 
 
@@ -63,10 +62,10 @@ def expand_dims(op: Site) -> Lowering:
 def transpose(op: Site) -> Lowering:
     source = op.input(0)
     rank = len(source.shape)
-    order = [resolve_axis(axis, rank) for axis in op.integers(1, count=rank)]
+    order = op.axes(1, rank, count=rank)
     op.require(len(set(order)) == rank, f"{order} is not a permutation")
     output = op.rearranged(source, tuple(source.shape[axis] for axis in order))
-    return lambda: [Copy.of(View.of(source).transpose(order), output)]
+    return lambda work: work.copy(View.of(source).transpose(order), output)
 
 
 @builtin("SHAPE", "ShapeOptions")
@@ -75,4 +74,4 @@ def shape(op: Site) -> Lowering:
     output = op.output((len(sizes),), INT64 if op.options["out_type"] == "INT64" else INT32)
     if UNKNOWN not in sizes:
         output.constant = Literal(np.array(sizes, output.element.dtype).tobytes())
-    return no_tasks
+    return nothing

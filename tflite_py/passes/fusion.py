@@ -7,24 +7,26 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from tflite_py.graph.value import Value
-from tflite_py.ops.limits import stored_limits
 from tflite_py.tasks.convolution import Convolution
-from tflite_py.tasks.copying import Pad
-from tflite_py.tasks.elementwise import Binary, Clamp, Lookup
+from tflite_py.tasks.copying import Copy, Pad
+from tflite_py.tasks.elementwise import MOST_INPUTS, Elementwise
 from tflite_py.tasks.filtering import Filter
-from tflite_py.tasks.quantized import zero_point
+from tflite_py.tasks.quantized import stored_limits, zero_point
 from tflite_py.tasks.task import Clamping, Task
-from tflite_py.tensor_type import FLOAT32
+from tflite_py.tasks.term import Source, Term
 
 if TYPE_CHECKING:
     # Given a task and the only reader of its output, returns one task that does the work of both, or None.
     Rewrite = Callable[[Task, Task], Task | None]
 
+_MOST_LINES = 48
+_LEAST_GATHERED_RUN = 8  # elements; the copying kernels do better with shorter runs
+
 
 def without_dead(tasks: list[Task], outputs: Iterable[Value]) -> list[Task]:
     needed, kept = set(outputs), []
     for task in reversed(tasks):
-        if task.output in needed or task.output.variable or task.has_effects:
+        if task.has_effects or task.output.variable or not needed.isdisjoint(task.outputs):
             needed.update(task.inputs)
             kept.append(task)
     return kept[::-1]
@@ -34,35 +36,34 @@ def count_readers(tasks: list[Task]) -> Counter[Value]:
     return Counter(value for task in tasks for value in task.inputs)
 
 
-def _compose_tables(producer: Task, consumer: Task) -> Task | None:
-    if not (isinstance(producer, Lookup) and isinstance(consumer, Lookup)):
+def _only_line(consumer: Task, producer: Task, instruction: str) -> Term | None:
+    """The consumer's formula, if it is this one instruction on whole inputs, and the producer could do it instead."""
+    if not isinstance(consumer, Elementwise) or len(consumer.lines) > 1 or consumer.output.shape != producer.output.shape:
         return None
-    return Lookup(producer.inputs[0], consumer.output, consumer.table[producer.table])
+    ((line, operands),) = consumer.lines.items()
+    is_plain = line.instruction == instruction and len(consumer.inputs) == len(operands)
+    return line if is_plain and all(map(consumer.reads_whole, consumer.inputs)) else None
 
 
 def _absorb_clamp(producer: Task, consumer: Task) -> Task | None:
-    if not (isinstance(producer, Clamping) and isinstance(consumer, Clamp)):
+    line = _only_line(consumer, producer, "clamp_float32") if isinstance(producer, Clamping) else None
+    if not line or not isinstance(producer, Clamping) or producer.output.element is not line.element:
         return None
-    low, high = consumer.low, consumer.high
+    low, high = line.parameters
     producer.low, producer.high = (min(max(limit, low), high) for limit in (producer.low, producer.high))
     producer.output = consumer.output
     return producer
 
 
 def _absorb_residual(producer: Task, consumer: Task) -> Task | None:
-    if not (isinstance(producer, Convolution) and isinstance(consumer, Binary) and consumer.function == "add"):
+    line = _only_line(consumer, producer, "add_float32") if isinstance(producer, Convolution) else None
+    if not line or not isinstance(producer, Convolution) or producer.residual:
         return None
-    total = producer.output
-    if (
-        total.element is not FLOAT32
-        or producer.residual
-        or any(value.shape != total.shape for value in consumer.inputs)
-    ):
+    low, high = stored_limits(producer.output)
+    if producer.output.element is not line.element or producer.low > low or producer.high < high:
         return None
-    if (producer.low, producer.high) != stored_limits(total, -float("inf"), float("inf")):
-        return None
-    producer.inputs.append(consumer.inputs[consumer.inputs[0] is total])
-    producer.output, producer.low, producer.high = consumer.output, consumer.low, consumer.high
+    producer.add_residual(consumer.inputs[consumer.inputs[0] is producer.output])
+    producer.output, (producer.low, producer.high) = consumer.output, line.parameters
     return producer
 
 
@@ -73,7 +74,7 @@ def _absorb_padding(producer: Task, consumer: Task) -> Task | None:
     if padded.shape != (consumer.batch, y.size, x.size, channels) or not source.size:
         return None
     images, (top, _), (left, _), depth = producer.margins
-    zero = zero_point(padded) if consumer.requantization else 0
+    zero = 0 if consumer.is_float else zero_point(padded)
     if any((*images, *depth)) or not producer.filler.constant or producer.filler.array().item() != zero:
         return None
     if source.quantization != padded.quantization:
@@ -86,21 +87,67 @@ def _absorb_padding(producer: Task, consumer: Task) -> Task | None:
     return consumer
 
 
-_REWRITES: tuple[Rewrite, ...] = (_compose_tables, _absorb_clamp, _absorb_residual, _absorb_padding)
+def _copied_term(copy: Copy) -> Term | None:
+    """What the copy gives, if a formula can read that directly."""
+    move, size = copy.moves[0], copy.output.element.size
+    if len(copy.moves) > 1 or move.source.variable or move.source.element.size != size:
+        return None
+    covered, loops = move.run_bytes, [(move.run_bytes // size, size, 0)] * (move.run_bytes > size or not move.loops)
+    for count, source_step, target_step in move.loops:
+        if target_step != covered:
+            return None
+        covered *= count
+        loops.append((count, source_step, 0))
+    is_cheap = len(loops) == 1 or loops[0][0] >= _LEAST_GATHERED_RUN
+    return Source(move.source, move.source_offset, loops) if is_cheap and loops[0][1] in (0, size) else None
+
+
+def _merge_formulas(producer: Task, consumer: Task) -> Task | None:
+    link = producer.output
+    if not (isinstance(consumer, Elementwise) and consumer.reads_whole(link)):
+        return None
+    if isinstance(producer, Elementwise):
+        term, replaced = producer.term, producer.replaced
+        if len(producer.lines) + len(consumer.lines) > _MOST_LINES:
+            return None
+    elif isinstance(producer, Copy) and producer.moves and (copied := _copied_term(producer)):
+        term, replaced = copied, {}
+    else:
+        return None
+    readings = {source: term for source in consumer.sources if source.value is link}
+    merged = Elementwise(consumer.term, consumer.output, replaced | consumer.replaced | readings)
+    loses_table = any(isinstance(each, Elementwise) and each.is_table for each in (producer, consumer))
+    if len(merged.inputs) > MOST_INPUTS or (loses_table and not merged.is_table):
+        return None
+    merged.label = consumer.label
+    return merged
+
+
+_REWRITES: tuple[Rewrite, ...] = (_absorb_clamp, _absorb_residual, _absorb_padding, _merge_formulas)
 
 
 def fuse(tasks: list[Task]) -> list[Task]:
-    """A merged task takes the later one's place. No rewrite touches a task that reads a variable, so that is safe."""
+    """A merged task takes the later one's place. No rewrite moves the reading of a variable, so that is safe."""
     readers = count_readers(tasks)
     kept: dict[Task, None] = {}
     producers: dict[Value, Task] = {}
+
+    def merged_once(task: Task) -> Task | None:
+        feeders = [producers[value] for value in task.inputs if readers[value] == 1 and value in producers]
+        for rewrite in _REWRITES if feeders else ():
+            for producer in feeders:
+                before = [*producer.inputs, *task.inputs]
+                if merged := rewrite(producer, task):
+                    del kept[producer]
+                    readers.subtract(before)
+                    readers.update(merged.inputs)
+                    return merged
+        return None
+
     for task in tasks:
-        for value in tuple(task.inputs):
-            producer = producers.get(value) if readers[value] == 1 else None
-            if producer and (merged := next(filter(None, (rewrite(producer, task) for rewrite in _REWRITES)), None)):
-                del kept[producer]
-                merged.label = merged.label or producer.label
-                task = merged
+        while isinstance(task, (Elementwise, Filter)) and (merged := merged_once(task)):
+            task = merged
         kept[task] = None
-        producers[task.output] = task
+        if not task.output.variable:
+            producers[task.output] = task
     return list(kept)

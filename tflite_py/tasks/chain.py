@@ -33,7 +33,7 @@ class _Band:
     def slide(self, top: int, filled: int, needed: int) -> list[Step]:
         """Makes room for rows up to `needed`, keeping those in [top, filled)."""
         dropped, self.top = top - self.top, top
-        self.buffer.shape = (max(self.buffer.nbytes, (needed - top) * self.row_bytes),)
+        self.buffer.nbytes = max(self.buffer.nbytes, (needed - top) * self.row_bytes)
         if not dropped or top == filled:
             return []
         operands = Operand(self.buffer, dropped * self.row_bytes), Operand(self.buffer)

@@ -2,42 +2,66 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from tflite_py import kernels
 from tflite_py.graph.value import Value
-from tflite_py.tasks.filtering import Filter, band_rows
+from tflite_py.tasks.filtering import NOTHING, Filter, band_rows
 from tflite_py.tasks.task import Operand, Step, each_image, whole
 from tflite_py.tasks.window import Axis, Window
+from tflite_py.tensor_type import INT32
 
 _GROUP_BYTES = 4
 _WIDEST_VECTOR_BYTES = 64
+_PANELS, _COLUMNS, _LINES = range(3)
+_FEW_PIXELS = 8  # for so few, packing weights on every call costs more than it saves
+
+
+class Scaling(NamedTuple):
+    """Of inputs that were quantized at run time. With several blocks, the layer is the sum of one for each."""
+
+    rows: Value  # the scale and the zero point of each pixel, or of each image
+    weight_scales: Value  # [blocks, channels]
+    blocks: int
+    is_per_pixel: bool
 
 
 class Convolution(Filter):
-    """The weights are [outputs, rows, columns, channels]. A fourth input, a float residual, joins the sum."""
+    """The weights are [outputs, rows, columns, channels]. A float residual may join the sum."""
 
-    @property
-    def residual(self) -> Value | None:
-        return self.inputs[3] if len(self.inputs) > 3 else None
+    residual: Value | None = None
+    scaling: Scaling | None = None
+    has_weights_per_image = False
+    has_weights_in_columns = False  # float32 [inputs, outputs] instead
+
+    def scale_by(self, scaling: Scaling) -> None:
+        self.scaling = scaling
+        self.inputs.append(scaling.rows)
+
+    def add_residual(self, residual: Value) -> None:
+        self.residual = residual
+        self.inputs.append(residual)
 
     def may_overwrite(self, source: Value) -> bool:
-        return source is self.residual and source not in self.inputs[:3]
+        return source is self.residual and self.inputs.count(source) == 1
 
     def row_window(self, source: Value) -> Axis | None:
-        return None if source is self.residual else super().row_window(source)
+        return None if source is self.residual or self.scaling else super().row_window(source)
 
     def steps(self) -> list[Step]:
         window, batch = self._simplest_window()
         y, x, channels = window
-        group = kernels.packing.DOT_GROUP if self.requantization else 1
+        group = 1 if self.is_float else kernels.packing.DOT_GROUP
         pixel_bytes = channels * _GROUP_BYTES // group
         row_bytes = x.padded_size * pixel_bytes
         run_offsets, run_pixels = _runs(window, pixel_bytes)
-        out_channels = self.inputs[1].shape[0]
+        out_channels = self.out_channels
 
         band = scratch_bytes = 0
-        if self.requantization or (y.padded_size, x.padded_size) != (y.size, x.size):
+        if not self.is_float or (y.padded_size, x.padded_size) != (y.size, x.size):
             block = kernels.convolution.PIXELS_PER_BLOCK
             band = band_rows(y, row_bytes, -(-block // x.outputs), block if x.outputs == 1 else 1)
             scratch_bytes = y.extent(band) * row_bytes + x.padding * pixel_bytes + _WIDEST_VECTOR_BYTES
@@ -49,32 +73,107 @@ class Convolution(Filter):
             "band_rows": band,
             "staged_width": x.padded_size,
         }
-        layout = {"channels": out_channels, "run_count": len(run_offsets), "run_length": run_pixels * channels}
-
-        if self.requantization:
-            packer, size, has_offset = kernels.packing.byte_panels(shape=layout, **self._weight_fields())
-            scales, fields = self._requantizing(out_channels)
-            kernel = kernels.convolution.quantized(geometry=geometry, has_weight_offset=has_offset, **fields)
-            extra = [Operand(scales)]
-        else:
-            packer, size = kernels.packing.float_panels(**layout)
-            extra = [each_image(self.residual, batch)] if self.residual else []
-            kernel = kernels.convolution.floats(
-                geometry=geometry, low=self.low, high=self.high, has_residual=bool(extra)
-            )
-        packed, packing = self._packed(packer, size)
+        shape = {"channels": out_channels, "run_count": len(run_offsets), "run_length": run_pixels * channels}
+        copies = self.scaling.blocks if self.scaling else batch if self.has_weights_per_image else 1
+        prepare = self._floats if self.is_float else self._bytes
+        kernel, weights, scales, packing = prepare(geometry, shape, copies, y.outputs * x.outputs)
         operands = [
             each_image(self.inputs[0], batch),
-            *whole(packed, Value.of(np.array(run_offsets, np.intp))),
+            each_image(weights, copies) if copies > 1 else Operand(weights),
+            Operand(Value.of(np.array(run_offsets, np.intp))),
             each_image(self.output, batch),
-            Operand(Value.scratch(scratch_bytes)),
-            *extra,
+            *whole(Value.scratch(scratch_bytes), scales, self.inputs[2] if weights is self.inputs[1] else NOTHING),
+            each_image(self.residual, batch) if self.residual else Operand(NOTHING),
         ]
-        return [*packing, Step(kernel, operands, 0, y.outputs, batch)]
+        products = self.output.size * len(run_offsets) * run_pixels * channels
+        cost = products // (24 * group) + self.output.size // 4 + weights.nbytes // 16
+        step = Step(kernel, operands, 0, y.outputs, batch, cost=cost)
+        return [*packing, *(self._scaled(step, geometry) if self.scaling else [step])]
+
+    def _float_output(self, low: float, high: float, has_residual: bool) -> dict[str, Any]:
+        return {"low": low, "high": high, "has_residual": has_residual}
+
+    def _layout(self, shape: dict[str, int], pixels: int) -> int:
+        if self.has_weights_in_columns:
+            return _COLUMNS
+        lanes = kernels.packing.LANES
+        channels, runs, length = shape.values()
+        in_panels = runs * length * -(-channels // lanes)
+        in_lines = (channels if channels < 3 else channels + -channels % 4) * (1.4 * runs * -(-length // lanes) + 10)
+        is_packed_each_call = not self.inputs[1].constant and pixels * self.batch_per_packing <= _FEW_PIXELS
+        return _LINES if in_lines < in_panels or (is_packed_each_call and length >= lanes) else _PANELS
+
+    @property
+    def batch_per_packing(self) -> int:
+        return 1 if self.has_weights_per_image else self._simplest_window()[1]
+
+    def _floats(
+        self, geometry: dict[str, Any], shape: dict[str, int], copies: int, pixels: int
+    ) -> tuple[bytes, Value, Value, list[Step]]:
+        """The kernel, the weights as it reads them, its scales, and any steps that must come first."""
+        layout = self._layout(shape, pixels)
+        output = self._float_output(self.low, self.high, bool(self.residual))
+        kernel = kernels.convolution.floats(geometry=geometry, layout=layout, output=output)
+        if layout != _PANELS:
+            return kernel, self.inputs[1], NOTHING, []
+        packed, packing = self._packed(*kernels.packing.float_panels(**shape), self.inputs[2], copies)
+        return kernel, packed, NOTHING, packing
+
+    def _bytes(
+        self, geometry: dict[str, Any], shape: dict[str, int], copies: int, _pixels: int
+    ) -> tuple[bytes, Value, Value, list[Step]]:
+        bias, fields = self.inputs[2], self._weight_fields()
+        if self.scaling:  # see _finish_scaled in the kernel
+            bias, fields["input"]["zero_point"] = Value.zeros(INT32, bias.shape), 1 - kernels.packing.STAGED_SHIFT
+        packer, size, has_offset = kernels.packing.byte_panels(shape=shape, **fields)
+        packed, packing = self._packed(packer, size, bias, copies)
+        scales, fields = self._requantizing(shape["channels"])
+        return self._byte_kernel(geometry, fields, has_offset), packed, scales, packing
+
+    def _byte_kernel(
+        self, geometry: dict[str, Any], fields: dict[str, Any], has_offset: bool, floats: dict[str, Any] | None = None
+    ) -> bytes:
+        return kernels.convolution.quantized(
+            geometry=geometry,
+            has_weight_offset=has_offset,
+            is_scaled=bool(floats),
+            has_scale_per_pixel=bool(self.scaling and self.scaling.is_per_pixel),
+            floats=floats or self._float_output(0, 0, False),
+            **fields,
+        )
+
+    def _scaled(self, step: Step, geometry: dict[str, Any]) -> list[Step]:
+        """The first block adds the bias and the residual, each later one adds to the output, and the last clamps."""
+        assert self.scaling
+        rows, weight_scales, blocks, is_per_pixel = self.scaling
+        source, weights, runs, output, scratch, _, _, residual = step.operands
+        bias, fields, steps = self.inputs[2], self._requantizing(0)[1], []
+        bounds = sorted({0, 1, blocks - 1, blocks})
+        for first, last in zip(bounds, bounds[1:], strict=False):
+
+            def of_block(value: Value, first: int = first) -> Operand:
+                return Operand(value, first * value.nbytes // blocks, value.nbytes // blocks * (blocks > 1))
+
+            limits = (self.low, self.high) if last == blocks else (-math.inf, math.inf)
+            floats = self._float_output(*limits, first > 0 or bool(self.residual))
+            if blocks > 1:
+                source, output, residual = of_block(source.value), Operand(output.value), Operand(residual.value)
+            operands = [
+                *(source, of_block(weights.value), runs, output, scratch, of_block(weight_scales)),
+                Operand(Value.zeros(bias.element, bias.shape) if first else bias),
+                output if first else residual,
+                of_block(rows) if is_per_pixel else each_image(rows, step.repeats),
+            ]
+            kernel = self._byte_kernel(geometry, fields, False, floats)
+            repeats, cost = (last - first, 0) if blocks > 1 else (step.repeats, step.cost)
+            steps.append(step._replace(kernel=kernel, operands=operands, repeats=repeats, cost=cost))
+        return steps
 
     def _simplest_window(self) -> tuple[Window, int]:
         """Where no two outputs share an input, the whole batch is one column of pixels: a plain matrix."""
         y, x, channels = self.window
+        if self.has_weights_per_image or (self.scaling and not self.scaling.is_per_pixel):
+            return self.window, self.batch
         if y.is_identity and x.is_identity:
             pixels = self.batch * y.size * x.size
         elif y == Axis(y.size, 1, y.size) and x == Axis(x.size, 1, x.size):

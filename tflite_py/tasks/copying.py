@@ -10,7 +10,9 @@ from tflite_py import kernels
 from tflite_py.graph.value import Value
 from tflite_py.tasks.strided import Loop, View, joint_loops
 from tflite_py.tasks.task import Operand, Step, Task, whole
-from tflite_py.tensor_type import INT64
+from tflite_py.tensor_type import INT64, Shape
+
+_LEAST_TRANSPOSED = 6  # rows and columns; below this, most of a tile would be idle
 
 
 class Move(NamedTuple):
@@ -29,6 +31,23 @@ class Move(NamedTuple):
             run_bytes *= loops.pop(0)[0]
         return Move(source.value, source.offset, target.offset, run_bytes, loops)
 
+    def step(self, target: Value) -> Step:
+        operands = Operand(self.source, self.source_offset), Operand(target, self.target_offset)
+        loops, runs = self.loops, math.prod(loop[0] for loop in self.loops)
+        cost = runs * (2 + self.run_bytes // 16)
+        if not loops:
+            return Step(kernels.copying.contiguous(), operands, 0, self.run_bytes, cost=cost)
+        across = next((loop for loop in loops[1:] if loop[1] == 4), None)
+        if across and self.run_bytes == loops[0][2] == 4 and min(across[0], loops[0][0]) >= _LEAST_TRANSPOSED:
+            (rows, source_step, _), (columns, _, target_step) = loops[0], across
+            outer = [loop for loop in loops[1:] if loop is not across]
+            kernel = kernels.copying.transposed(outer, rows, columns, source_step, target_step)
+            return Step(kernel, operands, 0, runs // (rows * columns), cost=runs // 2)
+        # The longest of two short innermost loops goes inside.
+        if len(loops) > 1 and loops[0][0] < min(_LEAST_TRANSPOSED, loops[1][0]):
+            loops = [loops[1], loops[0], *loops[2:]]
+        return Step(kernels.copying.strided(loops, self.run_bytes), operands, 0, runs, cost=cost)
+
 
 class Copy(Task):
     def __init__(self, output: Value, moves: list[Move]) -> None:
@@ -45,8 +64,8 @@ class Copy(Task):
         return Copy(output, [Move.between(source, View.of(output, source.shape))])
 
     @staticmethod
-    def joining(parts: Iterable[View], axis: int, output: Value) -> Copy:
-        moves, start, target = [], 0, View.of(output)
+    def joining(parts: Iterable[View], axis: int, shape: Shape, output: Value) -> Copy:
+        moves, start, target = [], 0, View.of(output, shape)
         for part in parts:
             if 0 not in part.shape:
                 moves.append(Move.between(part, target.slice(axis, start, part.shape[axis])))
@@ -54,15 +73,7 @@ class Copy(Task):
         return Copy(output, moves)
 
     def steps(self) -> list[Step]:
-        steps = []
-        for source, source_offset, target_offset, run_bytes, loops in self.moves:
-            operands = Operand(source, source_offset), Operand(self.output, target_offset)
-            if loops:
-                runs = math.prod(loop[0] for loop in loops)
-                steps.append(Step(kernels.copying.strided(loops, run_bytes), operands, 0, runs))
-            else:
-                steps.append(Step(kernels.copying.contiguous(), operands, 0, run_bytes))
-        return steps
+        return [move.step(self.output) for move in self.moves if move.run_bytes]
 
 
 class Pad(Copy):
@@ -95,4 +106,5 @@ class Gather(Task):
             run_bytes=math.prod(source.shape[self.axis + 1 :]) * source.element.size,
             has_wide_indices=indices.element is INT64,
         )
-        return [Step(kernel, whole(source, self.output, indices), 0, math.prod(source.shape[: self.axis]))]
+        units = math.prod(source.shape[: self.axis])
+        return [Step(kernel, whole(source, self.output, indices), 0, units, cost=self.output.nbytes // 8)]

@@ -27,11 +27,12 @@ class Depthwise(Filter):
         y, x, channels = self.window
         # The kernels work along rows, and one column lies in memory just as one row does.
         window = Window(x, y, channels) if self._is_column else self.window
-        return self._byte_steps(window) if self.requantization else [self._float_step(window)]
+        return [self._float_step(window)] if self.is_float else self._byte_steps(window)
 
     def _step(self, kernel: bytes, window: Window, weights: list[Operand], others: list[Operand]) -> Step:
         operands = [each_image(self.inputs[0], self.batch), *weights, each_image(self.output, self.batch), *others]
-        return Step(kernel, operands, 0, window.y.outputs, self.batch)
+        cost = self.output.size * (window.y.taps * window.x.taps + 8) // 24
+        return Step(kernel, operands, 0, window.y.outputs, self.batch, cost=cost)
 
     def _float_step(self, window: Window) -> Step:
         kernel = kernels.depthwise_floats.convolve(window=window.fields(), low=self.low, high=self.high)
@@ -41,7 +42,7 @@ class Depthwise(Filter):
         y, x, channels = window
         layout = {"channels": channels, "run_count": y.taps, "run_length": x.taps}
         packer, size, passes = kernels.packing.byte_windows(shape=layout, **self._weight_fields())
-        packed, packing = self._packed(packer, size)
+        packed, packing = self._packed(packer, size, self.inputs[2])
 
         # An entry holds `members` neighbouring taps. Only those entries are staged at which a group of taps starts.
         members, entry_bytes = kernels.packing.DOT_GROUP, 2 * 4 * kernels.packing.LANES

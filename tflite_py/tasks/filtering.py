@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
+from tflite_py._native.runtime import ALIGNMENT
 from tflite_py.graph.value import Value
 from tflite_py.tasks.folding import fold
-from tflite_py.tasks.quantized import Requantization, byte_fields, range_fields, zero_point
-from tflite_py.tasks.task import Clamping, Step, whole
+from tflite_py.tasks.quantized import UNROUNDED, Requantization, byte_fields, range_fields, zero_point
+from tflite_py.tasks.task import Clamping, Operand, Step, each_image
 from tflite_py.tasks.window import Axis, Window
+from tflite_py.tensor_type import FLOAT32, UINT8
 
+NOTHING = Value.zeros(UINT8, (0,))  # in place of an operand that a kernel does not use
 STAGING_BYTES = 24 * 1024  # a staged band should stay in the first-level cache
 
 
 class Filter(Clamping):
-    """A window of weights over `batch` images. It is 8-bit if it has a requantization, and float32 if not."""
+    """A window of weights over `batch` images. Bytes with no requantization give their int32 sums."""
 
     def __init__(
         self,
@@ -29,24 +32,32 @@ class Filter(Clamping):
         super().__init__(inputs, output)
         self.batch, self.window, self.requantization = batch, window, requantization
         self.low, self.high = limits
+        self.out_channels = output.shape[-1]
 
     def row_window(self, source: Value) -> Axis | None:
         is_one_image = self.batch == 1 and source.shape[1:3] == (self.window.y.size, self.window.x.size)
         return self.window.y if is_one_image and source is self.inputs[0] else None
 
-    def _packed(self, kernel: bytes, size: int) -> tuple[Value, list[Step]]:
-        """The packed weights, and the steps that pack them on every call if they are not constants."""
-        packed, sources = Value.scratch(size), self.inputs[1:3]
-        return packed, fold([Step(kernel, whole(*sources, packed), 0, 1)], sources, packed, self.label)
+    @property
+    def is_float(self) -> bool:
+        return self.inputs[0].element is FLOAT32
+
+    def _packed(self, kernel: bytes, size: int, bias: Value, count: int = 1) -> tuple[Value, list[Step]]:
+        """`count` sets of packed weights, and the steps that pack them on every call if they are not constants."""
+        size += -size % ALIGNMENT
+        packed, weights = Value.scratch(size * count), self.inputs[1]
+        step = Step(kernel, [each_image(weights, count), Operand(bias), each_image(packed, count)], 0, 1, count)
+        return packed, fold([step._replace(cost=packed.nbytes // 8)], (weights, bias), packed, self.label)
 
     def _weight_fields(self) -> dict[str, Any]:
         return {"input": byte_fields(self.inputs[0]), "weights": byte_fields(self.inputs[1])}
 
     def _requantizing(self, channels: int) -> tuple[Value, dict[str, Any]]:
         """The table of scales, and the kernel's fields that go with it."""
-        assert self.requantization
-        scales, rounding = self.requantization.table(channels, is_rectified=self.low >= zero_point(self.output))
-        output = range_fields(self.output, self.low, self.high)
+        scales, rounding, output = NOTHING, UNROUNDED, range_fields(self.output, 0, 0)
+        if self.requantization:
+            scales, rounding = self.requantization.table(channels, is_rectified=self.low >= zero_point(self.output))
+            output = range_fields(self.output, self.low, self.high)
         return scales, {"input": byte_fields(self.inputs[0]), "output": output, "rounding": rounding}
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tflite_py._native.runtime import Program, Storage
-from tflite_py.errors import OutOfRangeError
+from tflite_py._native.runtime import Program, Storage, failure
 from tflite_py.graph.constant import Constant, Literal
 from tflite_py.graph.value import Value
 from tflite_py.tasks.task import Step
@@ -33,8 +32,8 @@ class _Deferred(Constant):
             (step.kernel, [(0, homes[value].address + at, stride) for value, at, stride in step.operands], *step.units)
             for step in self._steps
         ]
-        if Program(rows, []).run_on_constants():
-            raise OutOfRangeError(f"{self._label}: an index is out of range")
+        if outcome := Program(rows, []).run_on_constants():
+            raise failure(self._label, outcome)
         return homes[self._output]
 
 

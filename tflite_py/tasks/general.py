@@ -10,26 +10,52 @@ from tflite_py.tasks.task import Action, Step, Task, whole
 
 
 class Call(Task):
-    """One kernel on the inputs, the output and then any tables and scratch."""
+    """One kernel on the inputs, the output and then the others: more inputs, tables and scratch.
+
+    Its units divide the inputs and the output evenly, and do not depend on each other.
+    """
 
     def __init__(
-        self, kernel: bytes, inputs: list[Value], output: Value, units: int, extra: Sequence[Value] = ()
+        self,
+        kernel: bytes,
+        inputs: list[Value],
+        output: Value,
+        units: int,
+        others: Sequence[Value] = (),
+        scratch_bytes: int = 0,
+        cost_per_byte: float = 0.1,
     ) -> None:
-        super().__init__(inputs, output)
-        self._step = Step(kernel, whole(*inputs, output, *extra), 0, units)
+        super().__init__([*inputs, *others], output)
+        self.kernel, self.units, self.divided = kernel, units, len(inputs)
+        self.scratch_bytes, self.cost_per_byte = scratch_bytes, cost_per_byte
+
+    def steps(self) -> list[Step]:
+        inputs, others = self.inputs[: self.divided], self.inputs[self.divided :]
+        scratch = [Value.scratch(self.scratch_bytes)] if self.scratch_bytes else []
+        cost = int(self.cost_per_byte * sum(value.nbytes for value in (*inputs, self.output)))
+        return [Step(self.kernel, whole(*inputs, self.output, *others, *scratch), 0, self.units, cost=cost)]
+
+
+class Several(Task):
+    """One step that writes several outputs."""
+
+    def __init__(self, step: Step, inputs: list[Value], outputs: Sequence[Value]) -> None:
+        super().__init__(inputs, outputs[0])
+        self._step, self._outputs = step, tuple(outputs)
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        return self._outputs
 
     def steps(self) -> list[Step]:
         return [self._step]
 
 
-class InPython(Task):
-    """Stops the run loop to call a function on the inputs."""
+class InPython(Several):
+    """Stops the run loop to call a function on the inputs, followed by the outputs that are no variables."""
 
     has_effects = True
 
-    def __init__(self, action: Action, inputs: list[Value], output: Value) -> None:
-        super().__init__(inputs, output)
-        self._action = action
-
-    def steps(self) -> list[Step]:
-        return [Step(PAUSE, whole(*self.inputs), 0, 1, action=self._action)]
+    def __init__(self, action: Action, inputs: list[Value], outputs: Sequence[Value] = ()) -> None:
+        operands = whole(*inputs, *(value for value in outputs if not value.variable))
+        super().__init__(Step(PAUSE, operands, 0, 1, action=action), inputs, outputs or [Value.scratch(0)])

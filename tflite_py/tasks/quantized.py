@@ -1,7 +1,8 @@
-"""How 8-bit values are described to the kernels: the structs of quantized.pxd and requantize.pxd."""
+"""How quantized values are described to the kernels: as terms, and as the structs of requantize.pxd."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from tflite_py import kernels
 from tflite_py.graph.value import Value
 from tflite_py.tasks.fixed_point import split_multipliers
-from tflite_py.tensor_type import INT8
+from tflite_py.tasks.term import Term
+from tflite_py.tensor_type import FLOAT32, Shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_TWICE, _TWICE_RECTIFIED, _ONCE = range(3)
+_TWICE, _TWICE_RECTIFIED, _ONCE, UNROUNDED = range(4)
+_LARGEST_FLOAT = 3.4028234663852886e38
 
 
 def scale(value: Value) -> np.float32:
@@ -26,8 +29,48 @@ def zero_point(value: Value) -> int:
     return int(value.quantization.zero_points[0]) if value.quantization else 0
 
 
+def zero_of(value: Value) -> Value:
+    """One element that stands for zero."""
+    if value.element.is_integer and zero_point(value):
+        return Value.of(np.array(zero_point(value)).astype(value.element.dtype))
+    return Value.zeros(value.element, ())
+
+
+def steps_of(value: Value, shape: Shape | None = None, shift: int = 0) -> Term:
+    """The stored values less their zero point."""
+    return Term.of(value, shape).centred(zero_point(value), shift)
+
+
+def real_of(value: Value) -> Term:
+    """The real values, as float32."""
+    if value.element.kind == "f" or not value.quantization:
+        return Term.of(value).cast(FLOAT32)
+    return steps_of(value).cast(FLOAT32) * float(scale(value))
+
+
+def stored_in(output: Value, steps: Term, limits: tuple[float, float] | None = None) -> Term:
+    return steps.narrow(output.element, zero_point(output), limits)
+
+
+def stored_limits(output: Value, low: float = -math.inf, high: float = math.inf) -> tuple[float, float]:
+    """From real limits. As in LiteRT, an operator that can have an activation never gives a float32 infinity."""
+    element = output.element
+    if element.kind == "f":
+        return (max(-_LARGEST_FLOAT, low), min(_LARGEST_FLOAT, high)) if element is FLOAT32 else (low, high)
+    if output.quantization and element.size <= 2:
+        low, high = (zero_point(output) + _steps(limit, output) for limit in (low, high))
+    return max(element.limits[0], low), min(element.limits[1], high)
+
+
+def _steps(real: float, output: Value) -> float:
+    steps = real / float(scale(output))
+    if abs(steps) > 65536:
+        return steps
+    return int(float(np.float32(steps)) + math.copysign(0.5, steps))  # the quotient of floats, rounded away from zero
+
+
 def byte_fields(value: Value) -> dict[str, int]:
-    return {"zero_point": zero_point(value), "is_signed": value.element is INT8}
+    return {"zero_point": zero_point(value), "is_signed": value.element.kind == "i"}
 
 
 def range_fields(value: Value, low: float, high: float) -> dict[str, int]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tflite_py.graph.shapes import with_size
 from tflite_py.graph.value import Value
+from tflite_py.tasks.window import Axis
 from tflite_py.tensor_type import Shape
 
 Loop = tuple[int, int, int]  # the size, and each of two views' steps
@@ -33,6 +34,17 @@ class View(NamedTuple):
     def slice(self, axis: int, start: int, count: int, step: int = 1) -> View:
         steps = with_size(self.steps, axis, self.steps[axis] * step)
         return View(self.value, self.offset + start * self.steps[axis], with_size(self.shape, axis, count), steps)
+
+    def reversed(self, axis: int) -> View:
+        return self.slice(axis, self.shape[axis] - 1, self.shape[axis], -1)
+
+    def windows(self, axis: int, window: Axis) -> View:
+        """The axis, which includes any padding, becomes two: the outputs and the taps."""
+        step, (shape, steps) = self.steps[axis], (self.shape, self.steps)
+        return self._replace(
+            shape=(*shape[:axis], window.outputs, window.taps, *shape[axis + 1 :]),
+            steps=(*steps[:axis], step * window.stride, step * window.dilation, *steps[axis + 1 :]),
+        )
 
     def transpose(self, order: Sequence[int]) -> View:
         return View(self.value, self.offset, tuple(self.shape[i] for i in order), tuple(self.steps[i] for i in order))

@@ -29,6 +29,11 @@ class Step(NamedTuple):
     repeats: int = 1
     action: Action | None = None
     label: str = ""  # if it is not its task's
+    holds: Sequence[Value] = ()  # values that must be alive here, though the kernel does not touch them
+    cost: int = 0  # roughly, in cycles. If it is given, the units and the repeats may be shared among threads.
+
+    def labelled(self, label: str) -> Step:
+        return Step(*self[:6], label, *self[7:])
 
     @property
     def units(self) -> tuple[int, int, int]:
@@ -36,13 +41,17 @@ class Step(NamedTuple):
 
 
 class Task:
-    """Computes one value. Constructing a task is cheap: packing and tables wait for `steps`."""
+    """Computes one value, as a rule. Constructing a task is cheap: packing and tables wait for `steps`."""
 
     label = ""  # the node that it came from
     has_effects = False  # besides writing its output
 
     def __init__(self, inputs: list[Value], output: Value) -> None:
         self.inputs, self.output = inputs, output
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        return (self.output,)
 
     def steps(self) -> list[Step]:
         """An operand that is not a constant, an input or the output is scratch, and the planner finds it a place."""

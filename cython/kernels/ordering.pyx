@@ -1,0 +1,173 @@
+"""Running sums, extremes and searches along the middle axis of [outer, count, inner]. A unit is an outer position."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from kernels.lanes cimport MAXIMUM, MINIMUM, first_lane, fold_lanes, load_floats, store_integers
+from kernels.numbers cimport FLOAT32, FLOAT64, INT32, Number, number_t
+from runtime.kernel cimport DONE, Outcome, bind
+cimport simd.vector as v
+
+
+cdef enum:  # operands
+    INPUT
+    OUTPUT
+    OTHER
+
+
+cdef enum Job:
+    RUNNING_SUM
+    ARG_MAX  # the first of equals, as an int32
+    ARG_MIN
+    TOP      # the positions of the `picks` greatest, in order, as int32s
+    SEARCH   # for each of `picks` values in OTHER, how many of the sorted inputs do not exceed it, as an int32
+
+
+cdef struct Ordering:
+    Job job
+    Number number
+    Py_ssize_t count
+    Py_ssize_t inner  # one, for TOP and SEARCH
+    Py_ssize_t picks
+    bint is_exclusive
+    bint is_reversed
+
+
+cdef inline void _running_sum(Ordering p, const number_t* input, number_t* output) noexcept nogil:
+    cdef Py_ssize_t step = -p.inner if p.is_reversed else p.inner, at = (p.count - 1) * p.inner * p.is_reversed, i, _
+    cdef Py_ssize_t lag = step * p.is_exclusive
+    cdef number_t total = 0
+    if p.inner == 1:
+        for _ in range(p.count):
+            output[at] = total if p.is_exclusive else total + input[at]
+            total += input[at]
+            at += step
+        return
+    for i in range(at, at + p.inner):
+        output[i] = 0 if p.is_exclusive else input[i]
+    for _ in range(1, p.count):
+        at += step
+        for i in range(at, at + p.inner):
+            output[i] = output[i - step] + input[i - lag]
+
+
+cdef inline void _extreme_floats(Ordering p, const float* input, int32_t* output) noexcept nogil:
+    """Lanes run along the inner axis."""
+    cdef v.f32 sign = v.f32_splat(1 if p.job == ARG_MAX else -1), best, x
+    cdef v.i32 found
+    cdef Py_ssize_t at = 0, i
+    while at < p.inner:
+        best, found = v.f32_mul(v.f32_load(input + at), sign), v.i32_splat(0)
+        for i in range(1, p.count):
+            x = v.f32_mul(v.f32_load(input + i * p.inner + at), sign)
+            found, best = v.i32_select(v.f32_less(best, x), v.i32_splat(i), found), v.f32_larger(x, best)
+        store_integers(output + at, found, p.inner - at)
+        at += v.LANES
+
+
+cdef inline int32_t _extreme_float(Ordering p, const float* input) noexcept nogil:
+    """Each lane follows its own best, starting from the first element. Positions are exact as floats."""
+    cdef v.f32 sign = v.f32_splat(1 if p.job == ARG_MAX else -1), start = v.f32_splat(input[0]), x
+    cdef v.f32 best = v.f32_mul(start, sign), found = v.f32_splat(0), position = v.f32_from_i32(v.i32_lane_numbers())
+    cdef Py_ssize_t at = 0
+    while at < p.count:
+        x = v.f32_mul(load_floats(input + at, p.count - at, start), sign)
+        found, best = v.f32_select(v.f32_less(best, x), position, found), v.f32_larger(x, best)
+        position = v.f32_add(position, v.f32_splat(v.LANES))
+        at += v.LANES
+    found = v.f32_select(v.f32_less(best, fold_lanes(best, MAXIMUM)), position, found)
+    return <int32_t>first_lane(fold_lanes(found, MINIMUM))
+
+
+cdef inline void _extremes(Ordering p, const number_t* input, int32_t* output) noexcept nogil:
+    cdef Py_ssize_t at, i, found
+    cdef number_t best, x
+    if number_t is float:
+        if p.inner > 1:
+            _extreme_floats(p, input, output)
+            return
+        if p.count < 1 << 23:
+            output[0] = _extreme_float(p, input)
+            return
+    for at in range(p.inner):
+        best, found = input[at], 0
+        for i in range(1, p.count):
+            x = input[i * p.inner + at]
+            if x > best if p.job == ARG_MAX else x < best:
+                best, found = x, i
+        output[at] = found
+
+
+cdef inline bint _is_worse(const number_t* input, int32_t a, int32_t b) noexcept nogil:
+    return (input[a] < input[b]) | ((input[a] == input[b]) & (a > b))
+
+
+cdef inline void _sift(const number_t* input, int32_t* heap, Py_ssize_t size, Py_ssize_t at,
+                       int32_t entry) noexcept nogil:
+    """The worst is at the root."""
+    cdef Py_ssize_t child = 2 * at + 1
+    while child < size:
+        if child + 1 < size:
+            child += _is_worse(input, heap[child + 1], heap[child])
+        if not _is_worse(input, heap[child], entry):
+            break
+        heap[at], at, child = heap[child], child, 2 * child + 1
+    heap[at] = entry
+
+
+cdef inline void _top(Ordering p, const number_t* input, int32_t* heap) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int32_t entry
+    for i in range(p.picks - 1, -1, -1):
+        _sift(input, heap, p.picks, i, i)
+    cdef number_t threshold = input[heap[0]]
+    for i in range(p.picks, p.count):
+        if input[i] > threshold:
+            _sift(input, heap, p.picks, 0, i)
+            threshold = input[heap[0]]
+    for i in range(p.picks - 1, 0, -1):
+        entry, heap[i] = heap[i], heap[0]
+        _sift(input, heap, i, 0, entry)
+
+
+cdef inline void _search(Ordering p, const number_t* input, const number_t* values, int32_t* output) noexcept nogil:
+    cdef Py_ssize_t i, low, size
+    for i in range(p.picks):
+        low, size = 0, p.count
+        while size > 1:
+            low += 0 if values[i] < input[low + size // 2] else size // 2
+            size -= size // 2
+        output[i] = low + 1 if size and not values[i] < input[low] else low
+
+
+cdef inline void _run(Ordering p, const number_t* input, char** operands, Py_ssize_t first,
+                      Py_ssize_t last) noexcept nogil:
+    cdef Py_ssize_t size = p.count * p.inner, unit
+    cdef int32_t* positions = <int32_t*>operands[OUTPUT]
+    for unit in range(first, last):
+        if p.job == RUNNING_SUM:
+            _running_sum(p, input + unit * size, <number_t*>operands[OUTPUT] + unit * size)
+        elif p.job == TOP:
+            _top(p, input + unit * size, positions + unit * p.picks)
+        elif p.job == SEARCH:
+            _search(p, input + unit * size, <const number_t*>operands[OTHER] + unit * p.picks,
+                    positions + unit * p.picks)
+        else:
+            _extremes(p, input + unit * size, positions + unit * p.inner)
+
+
+cdef Outcome _order(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef Ordering p = (<const Ordering*>params)[0]
+    if p.number == FLOAT32:
+        _run(p, <float*>operands[INPUT], operands, first, last)
+    elif p.number == FLOAT64:
+        _run(p, <double*>operands[INPUT], operands, first, last)
+    elif p.number == INT32:
+        _run(p, <int32_t*>operands[INPUT], operands, first, last)
+    else:
+        _run(p, <int64_t*>operands[INPUT], operands, first, last)
+    return DONE
+
+
+def order(Job job, Number number, count, inner=1, picks=0, is_exclusive=False, is_reversed=False):
+    cdef Ordering params = Ordering(job, number, count, inner, picks, is_exclusive, is_reversed)
+    return bind(_order, &params, sizeof(params))

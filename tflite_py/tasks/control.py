@@ -1,0 +1,97 @@
+"""Loops and branches that run inside a program.
+
+What a loop carries, and what a branch returns, passes through a cell: a variable that lives in the
+arena. So the rules that update variables in place serve them too.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from tflite_py._native.runtime import GO_TO, GO_TO_UNLESS
+from tflite_py.graph.value import Value, VariableKey
+from tflite_py.tasks.copying import Copy
+from tflite_py.tasks.task import Step, Task, whole
+from tflite_py.tasks.term import Term
+from tflite_py.tasks.work import Work
+from tflite_py.tensor_type import BOOL, TensorType
+
+_cell_numbers = itertools.count()
+
+
+class Nested(Task):
+    """The planner turns each block's tasks into `block_steps` before it asks for this task's."""
+
+    has_effects = True
+
+    def __init__(self, blocks: list[list[Task]], flag: Value) -> None:
+        self.blocks, self.flag = blocks, flag
+        self.block_steps: list[list[Step]] = []
+        tasks = [task for block in blocks for task in block]
+        written = dict.fromkeys(value for task in tasks for value in task.outputs)
+        self._assigned = tuple(value for value in written if value.variable)
+        read = dict.fromkeys((flag, *(value for task in tasks for value in task.inputs)))
+        outside = [value for value in read if value not in written]
+        super().__init__([*outside, *self._assigned], Value.scratch(0))
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        return self.output, *self._assigned
+
+    def _jump(self, distance: int, unless: Value | None = None) -> Step:
+        """Whatever comes from outside stays alive from the first jump to the last."""
+        kernel, operands = (GO_TO_UNLESS, whole(unless)) if unless else (GO_TO, [])
+        return Step(kernel, operands, distance, 0, holds=self.inputs, label=self.label)
+
+
+class Loop(Nested):
+    """The blocks are the condition, which assigns the flag, and the body."""
+
+    def steps(self) -> list[Step]:
+        condition, body = self.block_steps
+        leave = self._jump(len(body) + 2, self.flag)
+        return [self._jump(1), *condition, leave, *body, self._jump(-len(condition) - len(body) - 1)]
+
+
+class Branch(Nested):
+    """The first block runs if the flag is set, and the second if it is not."""
+
+    def steps(self) -> list[Step]:
+        then, otherwise = self.block_steps
+        return [self._jump(len(then) + 2, self.flag), *then, self._jump(len(otherwise) + 1), *otherwise, self._jump(1)]
+
+
+def cell(tensor_type: TensorType) -> Value:
+    return Value(*tensor_type, variable=VariableKey("local", "", str(next(_cell_numbers))))
+
+
+def read(work: Work, stored: Value) -> Value:
+    return work.add(Copy.whole(stored, stored.like(stored.shape)))
+
+
+def assign(work: Work, values: Sequence[Value], cells: Sequence[Value]) -> None:
+    for value, stored in zip(values, cells, strict=True):
+        work.add(Copy.whole(value, stored))
+
+
+def below(count: int) -> Callable[[Work, list[Value]], Value]:
+    """The condition of a loop whose first value counts its turns."""
+    return lambda work, carried: work.compute((Term.of(carried[0]) < count).narrow(BOOL), ())
+
+
+def loop(
+    work: Work,
+    initial: Sequence[Value],
+    condition: Callable[[Work, list[Value]], Value],
+    body: Callable[[Work, list[Value]], Sequence[Value]],
+) -> list[Value]:
+    """Returns the last values. The body's results must have the types of the initial ones."""
+    cells, testing, turning = [cell(value.type) for value in initial], Work(work.label), Work(work.label)
+    is_met = condition(testing, [read(testing, each) for each in cells])
+    flag = cell(is_met.type)
+    assign(testing, [is_met], [flag])
+    assign(turning, body(turning, [read(turning, each) for each in cells]), cells)
+    assign(work, initial, cells)
+    work.add(Loop([testing.tasks, turning.tasks], flag))
+    return [read(work, each) for each in cells]
