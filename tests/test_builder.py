@@ -32,7 +32,7 @@ def test_mistakes_raise_where_they_are_made_and_add_no_node():
         (lambda: builder.op("PLUS", x, x), "not one of the supported"),
         (lambda: builder.op("NEG", Builder().input("x", [2])), "another Builder"),
         (lambda: builder.input("x", [2]), "twice"),
-        (lambda: builder.constant("text"), "cannot hold"),
+        (lambda: builder.constant({}), "not dict"),
     ]:
         with pytest.raises(tflite_py.Error, match=message):
             mistake()

@@ -77,7 +77,7 @@ def test_every_truncation_is_named(content):
         (("operators", 0), "outputs", [1], "already has a value"),
         (("operators", 0), "opcode_index", 7, "operator code 7"),
         (("tensors", 1), "buffer", 7, "buffer 7"),
-        (("tensors", 1), "shape", [1001], "but has 4,000 bytes"),
+        (("tensors", 1), "shape", [1001], "but 4,000 bytes"),
         (("tensors", 1), "shape", [-5], "its shape is"),
     ],
 )

@@ -1,5 +1,8 @@
 """Holds schemas/ against the generated reader and writer that ship with LiteRT."""
 
+import re
+from pathlib import Path
+
 import flatbuffers
 import numpy as np
 import pytest
@@ -7,8 +10,12 @@ from ai_edge_litert import schema_py_generated as official
 
 from tflite_py._native.walker import walk
 from tflite_py.format.encoder import encode
-from tflite_py.format.schema import ENUMS, TABLES, UNIONS
+from tflite_py.format import schema
 from tflite_py.format.source import BytesSource
+
+# LiteRT ships no reader for these.
+METADATA = set(re.findall(r"^(?:table|enum|union) (\w+)", (Path(__file__).parents[1] / "schemas/metadata.fbs").read_text(), re.M))
+ENUMS, TABLES, UNIONS = ({k: v for k, v in each.items() if k not in METADATA} for each in (schema.ENUMS, schema.TABLES, schema.UNIONS))
 
 # Each survives only in a field of its own type.
 SAMPLES = {
@@ -59,7 +66,7 @@ def from_official(kind, value):
 
 def from_walker(kind, value, content):
     if kind == "[ubyte]":
-        return list(content[value[0] :][: value[1]])
+        return list(content[value[0] :][: value[1]] if isinstance(value, tuple) else value)
     if kind.startswith("["):
         return [from_walker(kind[1:-1], item, content) for item in value]
     if kind in UNIONS:

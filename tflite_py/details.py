@@ -17,6 +17,18 @@ def _scalar_class(element: ElementType) -> type:
     return np.bytes_ if element is STRING else element.dtype.type
 
 
+def _sparsity(table: dict[str, Any] | None) -> Details:
+    def dimension(entry: dict[str, Any]) -> Details:
+        if entry["format"] == "DENSE":
+            return {"format": 0, "dense_size": entry["dense_size"]}
+        return {"format": 1} | {name: np.array(entry[name][1]["values"], np.int32) for name in ("array_segments", "array_indices")}
+
+    if not table:
+        return {}
+    orders = {name: np.array(table[name] or (), np.int32) for name in ("traversal_order", "block_map")}
+    return orders | {"dim_metadata": [dimension(entry) for entry in table["dim_metadata"] or ()]}
+
+
 def tensor_details(session: Session, index: int) -> Details:
     tensor, shape = session._declaration(index), session._shape(index)
     quantization = tensor.type.quantization
@@ -35,9 +47,9 @@ def tensor_details(session: Session, index: int) -> Details:
             "scales": scales,
             "zero_points": zero_points,
             "quantized_dimension": quantization.axis if quantization else 0,
-            "block_size": 0,
+            "block_size": quantization.block_size if quantization else 0,
         },
-        "sparsity_parameters": {},
+        "sparsity_parameters": _sparsity(tensor.encoding.fields["sparsity"] if tensor.encoding else None),
     }
 
 

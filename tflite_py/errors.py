@@ -34,10 +34,19 @@ class InvalidGraphError(InvalidArgumentError, RuntimeError):
     """An operator's inputs, shapes or options do not go together."""
 
 
-class NotFoundError(Error, ValueError):
-    """The model's file cannot be opened."""
+class NotFoundError(Error, OSError, ValueError):
+    """A file cannot be opened, or a delegate loaded."""
 
     code = Status.NOT_FOUND
+
+
+class MissingFileError(NotFoundError, FileNotFoundError):
+    """There is no file of that name."""
+
+
+def failure_to_open(what: str, path: str | bytes, error: OSError) -> NotFoundError:
+    kind = MissingFileError if isinstance(error, FileNotFoundError) else NotFoundError
+    return kind(f"cannot open {what} {path!r}: {error.strerror}")
 
 
 class FailedPreconditionError(Error, RuntimeError, ValueError):

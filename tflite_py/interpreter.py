@@ -6,26 +6,27 @@ import enum
 import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
-from tflite_py._native.runtime import Context, Tensor
+from tflite_py._native.runtime import MAX_THREADS, Context, Tensor, assign_values
 from tflite_py.details import Details, node_details, tensor_details
-from tflite_py.errors import InvalidArgumentError, UnsupportedError
+from tflite_py.errors import InvalidArgumentError, NotFoundError, UnsupportedError
 from tflite_py.model import Model, Rounding, load
 from tflite_py.passes.scheduling import Settings
 from tflite_py.passes.survey import check_support
 from tflite_py.running import Environment
-from tflite_py.session import Session
+from tflite_py.session import Pickled, Session
 from tflite_py.signature import SignatureRunner
-from tflite_py.variables import Variables
+from tflite_py.variables import Snapshot, Variables
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
     from typing_extensions import Buffer
 
     from tflite_py.custom import CustomOp
+    from tflite_py.jobs import Job
 
-__all__ = ["Interpreter", "OpResolverType", "SignatureRunner"]
+__all__ = ["Delegate", "Interpreter", "InterpreterWithCustomOps", "OpResolverType", "SignatureRunner", "load_delegate"]
 
 
 class OpResolverType(enum.Enum):
@@ -37,8 +38,27 @@ class OpResolverType(enum.Enum):
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
+class Delegate:
+    """None can be loaded. The error is the one that programs catch to fall back to the CPU."""
+
+    def __init__(self, library: object, options: object = None) -> None:
+        raise NotFoundError(f"Failed to load delegate from {library}: tflite-py runs on the CPU only")
+
+
+def load_delegate(library: object, options: object = None) -> Delegate:
+    return Delegate(library, options)
+
+
 def _cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Options(NamedTuple):
+    settings: Settings
+    memory_limit: int | None
+    timeout: float
+    float_io: bool
+    is_synchronous: bool
 
 
 class Interpreter(Session):
@@ -46,6 +66,8 @@ class Interpreter(Session):
 
     `net(x)` runs the model. `set_tensor`, `invoke` and `get_tensor` do the same in three steps.
     """
+
+    _compresses_zero_points = False
 
     def __init__(
         self,
@@ -65,9 +87,11 @@ class Interpreter(Session):
         custom_ops: Iterable[CustomOp] = (),
         memory_limit: int | None = None,
         timeout: float | None = None,
+        float_io: bool = False,
+        synchronous: bool = False,
     ) -> None:
-        given = [source for source in (model_path, model_content) if source is not None]
-        if len(given) != 1:
+        given = model_content if model_path is None else model_path
+        if given is None or (model_path is not None and model_content is not None):
             raise InvalidArgumentError("give either a model (model_path) or its bytes (model_content)")
         if experimental_delegates:
             raise InvalidArgumentError("tflite-py runs on the CPU, and takes no delegates")
@@ -75,17 +99,13 @@ class Interpreter(Session):
             raise InvalidArgumentError(f"num_threads must be an int of at least 1, not {num_threads!r}")
         if not isinstance(experimental_op_resolver_type, enum.Enum):
             raise InvalidArgumentError(f"{experimental_op_resolver_type!r} is not an OpResolverType")
-        if not all(limit is None or limit > 0 for limit in (memory_limit, timeout)):
+        if not ((memory_limit is None or memory_limit > 0) and (timeout is None or timeout > 0)):
             raise InvalidArgumentError("memory_limit and timeout must be positive")
-        if isinstance(given[0], Model):
-            model = given[0]._with(rounding, custom_ops)
-        else:
-            model = load(given[0], rounding or "litert", custom_ops)
-        context = Context(min(num_threads or 1, _cpu_count()), timeout or 0)
-        self._variables = Variables(model, context, memory_limit)
-        settings = Settings(bool(experimental_preserve_all_tensors), context.threads)
-        super().__init__(Environment(model, self._variables._by_key, context, settings, memory_limit), 0)
-        self._other_sessions: dict[int, Session] = {}
+        model = given._with(rounding, custom_ops) if isinstance(given, Model) else load(given, rounding or "litert", custom_ops)
+        threads = min(num_threads, _cpu_count(), MAX_THREADS) if num_threads and num_threads > 1 else 1
+        settings = Settings(bool(experimental_preserve_all_tensors), threads)
+        self._set_up(model, _Options(settings, memory_limit, timeout or 0, bool(float_io), bool(synchronous)))
+        self._compresses_zero_points = experimental_compress_quantization_zero_points
         try:
             self._variables.reset()
         except UnsupportedError:
@@ -95,29 +115,65 @@ class Interpreter(Session):
             except UnsupportedError as error:
                 self._environment.obstacle = error
 
+    def _set_up(self, model: Model, options: _Options) -> None:
+        self._given_model, self._options = model, options
+        context, run = Context(options.settings.threads, options.timeout), model._with_real_boundary if options.float_io else model
+        self._variables = Variables(model, context, options.memory_limit)
+        Session.__init__(self, Environment(run, self._variables._all, context, options.settings, options.memory_limit), 0)
+        self._environment.is_synchronous = options.is_synchronous
+        self._other_sessions: dict[int, Session] = {}
+
+    @property
+    def experimental_compress_quantization_zero_points(self) -> bool:
+        return self._compresses_zero_points
+
     @property
     def model(self) -> Model:
-        return self._model
+        return self._given_model
 
     @property
     def variables(self) -> Variables:
         return self._variables
 
+    def scan(self, /, *inputs: object, **named: object) -> Any:
+        """One call for each row of the inputs, as a loop would make them. Each output has a row for each call."""
+        from tflite_py.scanning import scan
+
+        return self._returned(scan(self, self._in_order(inputs, named) if named else inputs, True))
+
+    def start(self, /, *inputs: object, **named: object) -> Job:
+        """Begins a call in the background, on a copy of the inputs. An interpreter's jobs run in order."""
+        return self._start(self, inputs, named)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .tflite file whose variables start from their present values."""
+        from tflite_py.building.export import with_state
+
+        with_state(self.model, self._variables.snapshot().tensors).save(path)
+
     def fork(self) -> Interpreter:
-        """Another interpreter of the same Model, with its own copy of the variables and the input shapes."""
-        twin = Interpreter(
-            self._model,
-            num_threads=self._settings.threads,
-            experimental_preserve_all_tensors=self._settings.preserves_all,
-            memory_limit=self._environment.memory_limit,
-            timeout=self._context.timeout or None,
-        )
+        """Another interpreter of the same Model, with its own copy of the variables, the inputs and the outputs."""
+        twin = Interpreter.__new__(Interpreter)
+        twin._set_up(self._given_model, self._options)
+        twin._environment.obstacle = self._environment.obstacle
         with self._lock:
-            twin._variables.restore(self._variables.snapshot())
-            twin._shapes = list(self._shapes)
-            if self._is_allocated:
-                twin._allocate()
+            assign_values(twin._variables._all, self._variables._all)
+            twin._take_after(self)
+            for number, session in self._other_sessions.items():
+                twin._session(number)._take_after(session)
         return twin
+
+    def __copy__(self) -> Interpreter:
+        return self.fork()
+
+    def __deepcopy__(self, _: object) -> Interpreter:
+        return self.fork()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        with self._lock:
+            sessions = {0: self, **self._other_sessions}
+            states = {number: session._pickled() for number, session in sessions.items()}
+            return _unpickled, (self._given_model, self._options, self._variables.snapshot().tensors, states)
 
     def reset_all_variables(self) -> None:
         """Puts every variable back to its value just after loading."""
@@ -138,7 +194,7 @@ class Interpreter(Session):
 
     def tensor(self, tensor_index: int) -> Callable[[], NDArray[Any]]:
         """A function that returns a view of the tensor. A view is always safe to hold, and live until a resize."""
-        return lambda: self._tensor(tensor_index).view()
+        return lambda: self._view(tensor_index)
 
     def num_subgraphs(self) -> int:
         return len(self._model._graph.subgraphs)
@@ -197,3 +253,23 @@ class Interpreter(Session):
 
     def _explain(self, index: int, subgraph_index: int) -> Tensor:
         return self._session(subgraph_index)._tensor(index) if subgraph_index else super()._explain(index, 0)
+
+
+class InterpreterWithCustomOps(Interpreter):
+    """LiteRT's registerers hand native code a C++ pointer, so none can work here: use `custom_ops=`."""
+
+    def __init__(self, custom_op_registerers: Sequence[object] | None = None, **keywords: Any) -> None:
+        if custom_op_registerers:
+            raise InvalidArgumentError("native custom operators cannot be registered: see tflite_py.custom_op")
+        super().__init__(**keywords)
+
+
+def _unpickled(model: Model, options: _Options, tensors: list[Tensor | None], states: dict[int, Pickled]) -> Interpreter:
+    net = Interpreter(model)
+    obstacle = net._environment.obstacle
+    net._set_up(model, options._replace(settings=options.settings._replace(threads=min(options.settings.threads, _cpu_count()))))
+    net._environment.obstacle = obstacle
+    net._variables.restore(Snapshot(model, net._variables._checked(tensors)))
+    for number, state in states.items():
+        net._session(number)._unpickle(state)
+    return net

@@ -6,19 +6,20 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 from weakref import WeakSet, WeakValueDictionary
 
 import numpy as np
 
 from tflite_py._native.runtime import Storage, Tensor
-from tflite_py.errors import InvalidArgumentError, InvalidModelError
+from tflite_py.errors import FailedPreconditionError, InvalidArgumentError, InvalidModelError
 from tflite_py.format.reader import read_graph
 from tflite_py.format.source import BytesSource, open_path, read_bytes
 from tflite_py.format.source import Source as File
 from tflite_py.graph.constant import Constant
-from tflite_py.graph.graph import Graph
-from tflite_py.graph.state import declared_variables, generators, initializers
+from tflite_py.graph.graph import Graph, Signature
+from tflite_py.graph.state import FILE_OPERATORS, declared_variables, generators, initializers, variable_names
 from tflite_py.passes.planning import Entry, Plan, plan
 from tflite_py.passes.source import Source
 from tflite_py.passes.survey import Missing, check_support
@@ -27,8 +28,10 @@ if TYPE_CHECKING:
     from typing_extensions import Buffer
 
     from tflite_py.custom import CustomOp
+    from tflite_py.metadata import Metadata
 
 PLANS_KEPT = 256
+_CHUNK_BYTES = 1 << 20
 Rounding = Literal["litert", "micro"]
 
 
@@ -39,10 +42,15 @@ class Model:
         if rounding not in ("litert", "micro"):
             raise InvalidArgumentError(f'rounding is "litert" or "micro", not {rounding!r}')
         self._file, self._graph, self._rounding, self._custom_ops = file, graph, rounding, tuple(custom_ops)
+        if not all(hasattr(each, "_operator") for each in self._custom_ops):
+            raise InvalidArgumentError("custom_ops lists functions that have been decorated with @tflite_py.custom_op")
         self._source = Source(graph, {each.name: each._operator for each in self._custom_ops}, rounding == "micro")
         self._variables = declared_variables(graph)
         self._keys, self._seeds, self._initializers = list(self._variables), generators(graph), initializers(graph)
+        self._variable_names, self._variable_types = variable_names(self._keys), tuple(self._variables.values())
+        self._tensor_names: dict[int, tuple[tuple[str, ...], tuple[str, ...]]] = {}
         self._initial_state: list[Tensor | None] | None = None
+        self._unbatchable: set[Entry] = set()
         self._surveyed: set[int] = set()
         self._lock = threading.RLock()
         self._plans: OrderedDict[Entry, Plan] = OrderedDict()
@@ -62,12 +70,60 @@ class Model:
     def rounding(self) -> Rounding:
         return self._rounding
 
+    @cached_property
+    def metadata(self) -> Metadata:
+        """Labels, normalisation and attached files."""
+        from tflite_py.metadata import Metadata
+
+        return Metadata(self._graph, self._file)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model again, with its signatures, metadata and attached files."""
+        from tflite_py.building.builder import Builder
+
+        Builder(self).save(path)
+
+    @cached_property
+    def _digest(self) -> str:
+        """Of the file; empty if that has been overwritten since."""
+        import hashlib
+
+        digest, size = hashlib.sha256(), self._file.size
+        try:
+            for start in range(0, size, _CHUNK_BYTES):
+                digest.update(read_bytes(self._file, start, min(_CHUNK_BYTES, size - start)))
+        except FailedPreconditionError:
+            return ""
+        return digest.hexdigest()
+
+    @cached_property
+    def _has_effects(self) -> bool:
+        """Whether making a call again could change anything, or give other results."""
+        names = {node.operator for each in self._graph.subgraphs for node in each.nodes if node.is_custom}
+        return bool(self._variables or names & {*self._source.custom_operators, *FILE_OPERATORS})
+
+    def _names(self, number: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Of a subgraph's inputs and outputs."""
+        if number not in self._tensor_names:
+            subgraph, signatures = self._graph.subgraphs[number], self._graph.signatures.values()
+            _, inputs, outputs = next((each for each in signatures if each.subgraph == number), Signature(0, {}, {}))
+            self._tensor_names[number] = subgraph.names(subgraph.inputs, inputs), subgraph.names(subgraph.outputs, outputs)
+        return self._tensor_names[number]
+
     def _with(self, rounding: Rounding | None, custom_ops: Iterable[CustomOp]) -> Model:
         """This model, or one that differs in these options and shares its weights."""
-        added = [each for each in custom_ops if each not in self._custom_ops]
-        if rounding in (None, self._rounding) and not added:
-            return self
-        other = Model(self._file, self._graph, rounding or self._rounding, (*self._custom_ops, *added))
+        added = tuple(each for each in custom_ops if each not in self._custom_ops) if custom_ops else ()
+        if added or rounding not in (None, self._rounding):
+            other = Model(self._file, self._graph, rounding or self._rounding, (*self._custom_ops, *added))
+            other._resident = self._resident
+            return other
+        return self
+
+    @cached_property
+    def _with_real_boundary(self) -> Model:
+        from tflite_py.graph.boundary import with_real_boundary
+
+        other = Model(self._file, with_real_boundary(self._graph), self._rounding, self._custom_ops)
         other._resident = self._resident
         return other
 

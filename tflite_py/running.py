@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from tflite_py._native.runtime import (
     MACHINE_BYTES,
@@ -13,6 +15,7 @@ from tflite_py._native.runtime import (
     Storage,
     Tensor,
     failure,
+    holding,
     types_of,
 )
 from tflite_py.errors import Error, InvalidGraphError, ResourceExhaustedError
@@ -27,7 +30,12 @@ from tflite_py.passes.planning import Entry, Plan
 from tflite_py.passes.scheduling import Settings
 from tflite_py.passes.source import Routine
 from tflite_py.tasks.quantized import zero_of
-from tflite_py.tensor_type import UINT8, TensorType
+from tflite_py.tensor_type import TensorType
+
+if TYPE_CHECKING:
+    from tflite_py.jobs import Queue
+
+_NO_ARENA = Storage(0)
 
 
 def blank(tensor_type: TensorType) -> Tensor:
@@ -42,18 +50,30 @@ def blank(tensor_type: TensorType) -> Tensor:
 class Environment:
     """What the sessions of one interpreter share."""
 
+    is_synchronous = False
+
     def __init__(
         self,
         model: Model,
-        state: Mapping[VariableKey, ResourceVariable],
+        variables: list[ResourceVariable],
         context: Context,
         settings: Settings,
         memory_limit: int | None = None,
     ) -> None:
-        self.model, self.state, self.context, self.settings = model, state, context, settings
-        self.variables, self.memory_limit = list(state.values()), memory_limit
+        self.model, self.variables, self.context, self.settings = model, variables, context, settings
+        self.memory_limit = memory_limit
         self.reserved: dict[int, int] = {}  # the bytes that each subgraph's session holds, besides the variables
         self.obstacle: Error | None = None  # why the variables could not be initialised
+
+    @cached_property
+    def state(self) -> Mapping[VariableKey, ResourceVariable]:
+        return dict(zip(self.model._keys, self.variables, strict=True))
+
+    @cached_property
+    def jobs(self) -> Queue:
+        from tflite_py.jobs import Queue
+
+        return Queue(self.is_synchronous)
 
     def clear_tensors(self, subgraph: int) -> None:
         """As in LiteRT, new input shapes put a subgraph's is_variable tensors back to zero."""
@@ -77,14 +97,30 @@ class Frame(Executor):
         self._share(environment.context)
         self._environment = environment
         self._plan: Plan | None = None
-        self._arena = Storage(0)
+        self._arena = _NO_ARENA
         self._inputs: list[Tensor] = []
         self._outputs: list[Tensor] = []
 
     def _bind(self, plan: Plan, inputs: list[Tensor], outputs: list[Tensor], tensors: list[Tensor | None]) -> None:
         self._plan, self._inputs, self._outputs = plan, inputs, outputs
-        arena = Tensor(TensorType(UINT8, (plan.arena_bytes,)), AllocationType.ARENA, self._arena)
-        self._load(plan.program, arena, inputs, outputs, self._environment.variables, tensors)
+        self._load(plan.program, self._arena, plan.arena_bytes, inputs, outputs, self._environment.variables, tensors)
+
+    def _bind_batch(
+        self, plan: Plan, inputs: list[Tensor], count: int, state: list[Tensor] | None = None, like: Frame | None = None
+    ) -> None:
+        """For a plan of `count` calls that each take such inputs. `state` stands in for the variables.
+
+        Frames that run in turn can share all else.
+        """
+        if like:
+            self._arena, self._inputs, self._outputs = like._arena, like._inputs, like._outputs
+        else:
+            self._arena = Storage(plan.arena_bytes)
+            wide = [each.type._replace(shape=(count, each.nbytes // each.type.element.size)) for each in inputs]
+            self._inputs = [Tensor(each, AllocationType.PERSISTENT) for each in wide]
+            self._outputs = [Tensor(each, AllocationType.PERSISTENT) for _, each in plan.outputs]
+        self._plan, variables = plan, self._environment.variables if state is None else holding(state)
+        self._load(plan.program, self._arena, plan.arena_bytes, self._inputs, self._outputs, variables, [])
 
     def _tensor_at(self, location: Location) -> Tensor:
         tensor_type, region, offset, constant = location
@@ -111,6 +147,7 @@ class Runner(Frame):
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
         self.state = environment.state
+        self.memo: dict[str, Any] = {}
         self._callers: list[dict[int, Operand]] = []  # the live tensors of each call under way
 
     def tensor(self, operand: Operand) -> Tensor:
@@ -121,7 +158,7 @@ class Runner(Frame):
         return Tensor(operand.type, AllocationType.READ_ONLY, operand.constant.load())
 
     def call(self, subgraph: int, arguments: Sequence[Operand]) -> list[Operand]:
-        live = self.finish(subgraph, arguments, self._environment.settings._replace(preserves_all=False, extra_outputs=()))
+        live = self.finish(subgraph, arguments, self._environment.settings._replace(preserves_all=False))
         return [live[index] for index in self._environment.model._graph.subgraphs[subgraph].outputs]
 
     def finish(self, subgraph: int, arguments: Sequence[Operand], settings: Settings, kept: dict[int, Operand] | None = None) -> dict[int, Operand]:
@@ -141,6 +178,8 @@ class Runner(Frame):
                 position = self._resume(routine, plan, live)
         finally:
             self._callers.pop()
+            if not self._callers:
+                self.memo.clear()
 
     def _run_plan(self, plan: Plan, live: dict[int, Operand], kept: dict[int, Operand] | None) -> dict[int, Operand]:
         if self._environment.memory_limit is not None:

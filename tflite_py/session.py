@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tflite_py._native.runtime import MAX_RANK, PAUSE, AllocationType, Program, Storage, Tensor, types_of
-from tflite_py.errors import FailedPreconditionError, InvalidArgumentError, InvalidGraphError
+from tflite_py.errors import FailedPreconditionError, InvalidArgumentError, InvalidGraphError, ResourceExhaustedError
 from tflite_py.graph.graph import Declaration
 from tflite_py.ops.registry import Operand
 from tflite_py.passes.planning import Entry, Plan
+from tflite_py.passes.scheduling import Settings
 from tflite_py.running import Environment, Frame, Runner
+from tflite_py.tasks.batch import NotBatchable
 from tflite_py.tensor_type import STRING, ElementType, Shape, TensorType, as_array, shape_admits
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from tflite_py.jobs import Job
+
 _LARGEST_PLACEHOLDER = 1 << 24  # elements
 _HAND_OVER = Program([(PAUSE, [], 0, 1, 1)], [])  # all that a session runs itself if shapes depend on data
+
+
+Pickled = tuple[list[Shape], list[Tensor] | None]  # the input shapes and, once they are allocated, the inputs
 
 
 class Session(Frame):
@@ -31,21 +38,9 @@ class Session(Frame):
         self._shapes = [subgraph.tensors[index].type.shape for index in subgraph.inputs]
         self._is_allocated = False
         self._runner: Runner | None = None
+        self._twin: Session | None = None  # keeps every tensor, and repeats a call when a script asks for one
         self._kept: dict[int, Operand] = {}  # from the last call that the runner made, if all are preserved
-        signature = next((each for each in self._model._graph.signatures.values() if each.subgraph == number), None)
-        self._input_names = self._names(subgraph.inputs, signature.inputs if signature else {})
-        self._output_names = self._names(subgraph.outputs, signature.outputs if signature else {})
-
-    def _names(self, indices: Sequence[int], signature: dict[str, int]) -> tuple[str, ...]:
-        """The signature's name for each tensor or else its own, made unique."""
-        unused, names = dict(signature), {}
-        for index in indices:
-            name = next((key for key in unused if unused[key] == index), self._subgraph.tensors[index].name)
-            unused.pop(name, None)
-            while name in names:
-                name += "_"
-            names[name] = index
-        return tuple(names)
+        self._input_names, self._output_names = self._model._names(number)
 
     def _declaration(self, index: int) -> Declaration:
         if not 0 <= index < len(self._subgraph.tensors):
@@ -94,22 +89,62 @@ class Session(Frame):
         if self._settings.preserves_all or not plan.arena_bytes <= self._arena.size <= most:
             self._arena = Storage(plan.arena_bytes)
         environment.reserved[self._number] = plan.arena_bytes + sum(each.nbytes for each in (*inputs, *outputs))
+        self._load_plan(plan, inputs, outputs)
+
+    def _load_plan(self, plan: Plan, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+        subgraph = self._subgraph
         tensors: list[Tensor | None] = [None] * len(subgraph.tensors)
-        for index, tensor in zip((*self._output_indices, *subgraph.inputs), (*outputs, *inputs), strict=True):
+        for index, tensor in zip((*subgraph.outputs, *subgraph.inputs), (*outputs, *inputs), strict=True):
             tensors[index] = tensor
         self._bind(plan, inputs, outputs, tensors)
         self._is_allocated = True
 
+    def _take_after(self, other: Session) -> None:
+        """Becomes a copy of a session whose variables have the same types."""
+        self._shapes = list(other._shapes)
+        if other._is_allocated and other._plan:
+            inputs, outputs = ([Tensor(x, x.allocation_type) for x in side] for side in (other._inputs, other._outputs))
+            self._arena, self._environment.reserved = Storage(other._plan.arena_bytes), dict(other._environment.reserved)
+            self._load_plan(other._plan, inputs, outputs)
+            self._expect_as(other)
+
+    def _pickled(self) -> Pickled:
+        return list(self._shapes), [Tensor(x, x.allocation_type) for x in self._inputs] if self._is_allocated else None
+
+    def _unpickle(self, state: Pickled) -> None:
+        self._shapes, inputs = state
+        if inputs is not None:
+            self._allocate()
+            for tensor, value in zip(self._inputs, inputs, strict=True):
+                tensor._copy_from(value)
+
+    def _batch_plan(self, settings: Settings) -> Plan | None:
+        """For many calls at once, if the graph and the memory limit allow it."""
+        if settings.preserves_all:
+            return None
+        given = tuple(zip(self._subgraph.inputs, self._input_types(), strict=True))
+        entry, model = Entry(self._number, 0, given, types_of(self._environment.variables), settings, True), self._model
+        try:
+            plan = None if entry in model._unbatchable else model._plan(entry)
+            self._environment.check_memory(plan.memory_bytes if plan else 0)
+        except NotBatchable:
+            model._unbatchable = {entry, *list(model._unbatchable)[:16]}
+            return None
+        except ResourceExhaustedError:
+            return None
+        return plan
+
     @property
-    def _output_indices(self) -> tuple[int, ...]:
-        return (*self._subgraph.outputs, *self._settings.extra_outputs)
+    def _needs_no_python(self) -> bool:
+        plan, tensors = self._plan, (*self._inputs, *self._outputs)
+        return bool(plan and not plan.stop and not plan.actions and all(x.type.element is not STRING for x in tensors))
 
     def _dynamic_outputs(self, plan: Plan) -> list[Tensor]:
         """Until a call tells their shapes, those that the first program does not know are as declared."""
         if self._plan and self._plan.stop:
             return self._outputs
-        types = [self._subgraph.tensors[index].type for index in self._output_indices]
-        shapes = [plan.shapes.get(index, each.shape) for index, each in zip(self._output_indices, types, strict=True)]
+        types = [self._subgraph.tensors[index].type for index in self._subgraph.outputs]
+        shapes = [plan.shapes.get(index, each.shape) for index, each in zip(self._subgraph.outputs, types, strict=True)]
         return [
             Tensor(each._replace(shape=shape if 0 <= math.prod(shape) <= _LARGEST_PLACEHOLDER and min(shape, default=0) >= 0 else (0,)), AllocationType.DYNAMIC)
             for each, shape in zip(types, shapes, strict=True)
@@ -129,7 +164,7 @@ class Session(Frame):
         self._runner = runner = self._runner or Runner(self._environment)
         self._kept = {}
         live = runner.finish(self._number, self._inputs, self._settings, self._kept if self._settings.preserves_all else None)
-        for index, output in zip(self._output_indices, self._outputs, strict=True):
+        for index, output in zip(self._subgraph.outputs, self._outputs, strict=True):
             output._become(runner.tensor(live[index]))
 
     def _explain(self, index: int, subgraph_index: int) -> Tensor:
@@ -149,14 +184,40 @@ class Session(Frame):
             return self._tensor_at(self._plan.preserved[index])
         if self._runner and index in self._kept:
             return self._runner.tensor(self._kept[index])
-        is_kept = self._settings.preserves_all
-        cure = "no node has written it" if is_kept else "pass experimental_preserve_all_tensors=True to keep it"
-        raise InvalidArgumentError(f"tensor {index} ({name!r}) is an intermediate that is not kept: {cure}")
+        problem = f"tensor {index} ({name!r}) is an intermediate"
+        if self._settings.preserves_all:
+            raise InvalidArgumentError(f"{problem} that no node has written")
+        if self._model._has_effects:
+            raise InvalidArgumentError(f"{problem} of a model with state: pass experimental_preserve_all_tensors=True")
+        if not self._is_fresh:
+            raise FailedPreconditionError(f"{problem}, and the inputs have not been run yet: call invoke() first")
+        found = self._repeated()._tensor(index)
+        return Tensor(found, AllocationType.READ_ONLY)
+
+    def _repeated(self) -> Session:
+        """A session that has made the last call again, and kept every tensor."""
+        if self._twin is None:
+            shared = self._environment
+            settings = self._settings._replace(preserves_all=True)
+            own = Environment(self._model, [], shared.context, settings, shared.memory_limit)
+            own.reserved = {-1 - number: size for number, size in shared.reserved.items()}
+            self._twin = Session(own, self._number)
+        if not self._is_repeated:
+            self._twin._exchange(tuple(each.numpy() for each in self._shadows or self._inputs), False)
+            self._is_repeated = True
+        return self._twin
+
+    def _view(self, index: int) -> NDArray[Any]:
+        with self._lock:
+            tensor = self._tensor(index)
+            if index in self._subgraph.inputs and not self._model._has_effects:
+                self._keep_inputs()
+            return tensor.view()
 
     def _coerce(self, index: int, tensor: Tensor, value: object) -> NDArray[Any]:
         name = f"tensor {index} ({self._subgraph.tensors[index].name!r})"
         if tensor.allocation_type == AllocationType.READ_ONLY:
-            raise InvalidArgumentError(f"{name} is a constant, and cannot be set")
+            raise InvalidArgumentError(f"{name} is a constant or an intermediate, and cannot be set")
         array = np.asarray(value)
         if not _is_of(array, tensor.type.element) or array.shape != tensor.shape:
             raise InvalidArgumentError(f"{name} is {tensor.type}, but the value is {array.dtype}{list(array.shape)}")
@@ -168,8 +229,8 @@ class Session(Frame):
             raise InvalidArgumentError(f"the inputs are {list(self._input_names)}, but {list(named)} were named")
         return (*values, *(named[name] for name in rest))
 
-    def _fit(self, values: tuple[object, ...], strict: bool) -> tuple[NDArray[Any], ...]:
-        """Resizes and allocates for these inputs, or raises and leaves the shapes as they were."""
+    def _arrays(self, values: tuple[object, ...]) -> list[NDArray[Any]]:
+        """Of the inputs' element types."""
         if len(values) != len(self._shapes):
             raise InvalidArgumentError(
                 f"the model takes the inputs {list(self._input_names)}, but got {len(values)} values"
@@ -181,10 +242,14 @@ class Session(Frame):
             if element.size and not _is_of(array, element):
                 raise InvalidArgumentError(f"input {name!r} must be {element}, but the value is {array.dtype}")
             arrays.append(array.astype(element.dtype if element.size else array.dtype, copy=False))
+        return arrays
+
+    def _fit_shapes(self, wanted: list[Shape], strict: bool) -> None:
+        """Resizes and allocates, or raises and leaves the shapes as they were."""
         shapes, was_allocated = list(self._shapes), self._is_allocated
         try:
-            for position, array in enumerate(arrays):
-                self._resize(position, array.shape, strict)
+            for position, shape in enumerate(wanted):
+                self._resize(position, shape, strict)
             if not self._is_allocated:
                 self._allocate()
         except BaseException:
@@ -192,7 +257,21 @@ class Session(Frame):
             if was_allocated:
                 self._allocate()
             raise
+
+    def _fit(self, values: tuple[object, ...], strict: bool) -> tuple[NDArray[Any], ...]:
+        arrays = self._arrays(values)
+        self._fit_shapes([array.shape for array in arrays], strict)
         return tuple(arrays)
+
+    def _start(self, call: Callable[..., object], inputs: Sequence[object], named: dict[str, object]) -> Job:
+        values, keywords = [_captured(each) for each in inputs], {name: _captured(x) for name, x in named.items()}
+        return self._environment.jobs.start(lambda: call(*values, **keywords))
+
+
+def _captured(value: object) -> object:
+    if isinstance(value, (list, tuple)):
+        return [_captured(item) for item in value]
+    return value if value is None or np.isscalar(value) else np.array(np.asarray(value))
 
 
 def _is_of(array: NDArray[Any], element: ElementType) -> bool:

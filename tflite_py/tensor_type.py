@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -140,6 +142,30 @@ class TensorType(NamedTuple):
     def of(array: NDArray[Any]) -> TensorType:
         return TensorType(ElementType.of(array.dtype), array.shape)
 
+    @staticmethod
+    def describe(
+        dtype: DTypeLike | ElementType, shape: Sequence[int | None], quantization: Quantization | None = None
+    ) -> TensorType:
+        """From a script's words for one. None or -1 is an unknown dimension."""
+        try:
+            sizes = tuple(UNKNOWN if size is None else operator.index(size) for size in shape)
+        except TypeError:
+            raise InvalidArgumentError(f"a shape is a sequence of ints and None, not {shape!r}") from None
+        if min(sizes, default=0) < UNKNOWN or max(sizes, default=0) >= 2**31:
+            raise InvalidArgumentError(f"a tensor cannot have the shape {list(sizes)}")
+        return TensorType(ElementType.of(dtype), sizes, quantization)
+
+    @staticmethod
+    def coerce(answer: object) -> TensorType:
+        """From what a script's shape rule returned."""
+        if not isinstance(answer, tuple) or len(answer) not in (2, 3):
+            raise InvalidArgumentError(f"a shape rule gives a TensorType or (dtype, shape), not {answer!r}")
+        return TensorType.describe(*answer)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.element.dtype
+
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.element.size
@@ -180,11 +206,21 @@ def as_array(value: object, element: ElementType | None = None) -> NDArray[Any]:
         return np.array(value, object)  # numpy's own string types drop trailing NULs
     if element is not None and not array.size:
         return array.astype(element.dtype)
-    if array.dtype.kind in "iuf" and element is not None and element.kind in ("f", "c"):
-        return array.astype(element.dtype)
-    if array.dtype.kind in "iu":
+    first = value
+    while isinstance(first, (list, tuple)) and first:
+        first = first[0]
+    if isinstance(first, (np.ndarray, np.generic)) and first.dtype == array.dtype and element is None:
+        return array
+    if isinstance(first, int) and array.dtype.kind == "f" and np.abs(array).max() >= 2**63:
+        exact = np.array(value, object)  # numpy makes floats of ints that no one integer type holds
+        if all(isinstance(item, int) for item in exact.flat) and (element is None or element.is_integer):
+            return exact.astype(np.uint64) if exact.min() >= 0 and exact.max() < 2**64 else exact
+    if element is not None and array.dtype.kind in {"f": "iuf", "c": "iufc"}.get(element.kind, ""):
+        target = element.dtype
+    elif array.dtype.kind in "iu":
         narrow = array.astype(element.dtype if element is not None and element.is_integer else np.int32)
         return narrow if np.array_equal(narrow, array) else array
-    if array.dtype == np.complex128:
-        return array.astype(np.complex64)
-    return array.astype(np.float32) if array.dtype == np.float64 else array
+    else:
+        target = {"f": np.dtype(np.float32), "c": np.dtype(np.complex64)}.get(array.dtype.kind, array.dtype)
+    with np.errstate(over="ignore"):
+        return array.astype(target, copy=False)

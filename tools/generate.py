@@ -4,8 +4,9 @@ import argparse
 import re
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 DECLARATION = re.compile(r"\b(enum|union|table) (\w+)(?: : (\w+))? \{([^}]*)\}")
@@ -64,16 +65,36 @@ def schema_module() -> str:
 
 def operators_page() -> str:
     sys.path.insert(0, str(ROOT))
-    from tflite_py.ops import OPERATORS
+    from tflite_py.ops.registry import builtin, custom
 
-    rows = (f"| `{name}` | {OPERATORS[name].types} |\n" for name in sorted(OPERATORS))
-    return (
-        "# Operators\n\n<!-- Generated from the registry by tools/generate.py: do not edit. -->\n\n"
-        '"8-bit" means quantized int8 and uint8, and "any" every numeric type and bool. An input that decides an\n'
-        "output's shape, such as a slice's bounds, must be a constant or follow from constants and `SHAPE`.\n"
-        "A model that needs more gets one `UnsupportedError` that lists all of it, node by node.\n\n"
-        "| Operator | Types |\n|---|---|\n" + "".join(rows)
-    )
+    def table(names: Iterable[str], dialect: Mapping[str, Any]) -> str:
+        return "| Operator | Types |\n|---|---|\n" + "".join(f"| `{x}` | {dialect[x].types} |\n" for x in sorted(names))
+
+    flex = [name for name in custom if name.startswith("Flex")]
+    return f"""# Operators
+
+<!-- Generated from the registry by tools/generate.py: do not edit. -->
+
+A model that needs anything else gets one `UnsupportedError` that lists all of it, node by node. A missing custom or
+Flex operator can be [written in Python](custom-operators.md). The few options that are refused are in
+[Switching from LiteRT](switching.md#what-is-not-supported).
+
+| In the tables | Means |
+|---|---|
+| any | every type that has values, strings included |
+| real | the integers and floats of 8 to 64 bits |
+| 8-bit, quantized | int8 and uint8 with a scale; those and int16 |
+| dynamic range | float inputs with integer weights |
+
+## Builtin
+
+{table(filter(str.isupper, builtin), builtin)}
+## Custom
+
+{table(set(custom) - set(flex), custom)}
+## Flex (Select TF)
+
+{table(flex, custom)}"""
 
 
 def main() -> int:

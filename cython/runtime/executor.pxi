@@ -8,7 +8,8 @@ cdef class Executor:
     cdef readonly Context _context
     cdef readonly Lock _lock
     cdef Program program      # None until tensors are allocated
-    cdef list regions         # a Tensor for the arena, each input and each output, then a ResourceVariable each
+    cdef list regions         # a Tensor for each input and each output. The arena comes first, and the variables last.
+    cdef Storage arena
     cdef uintptr_t* addresses
     cdef list variables
     cdef tuple variable_types # those that the program was made for
@@ -16,6 +17,10 @@ cdef class Executor:
     cdef list inputs
     cdef list outputs
     cdef public tuple _output_names
+    # For repeating the last call, to look at its intermediates.
+    cdef readonly bint _is_fresh    # no input has been set since
+    cdef public bint _is_repeated
+    cdef readonly list _shadows     # the inputs as they were, once a script has a view through which to change them
 
     def __cinit__(self):
         self._context, self._lock, self.tensors = Context(), Lock(), []
@@ -26,27 +31,40 @@ cdef class Executor:
     def _share(self, Context context not None):
         self._context, self._lock = context, context.lock
 
-    def _load(self, Program program not None, Tensor arena not None, list inputs, list outputs, list variables,
-              list tensors):
-        cdef list regions = [arena, *inputs, *outputs]
-        if program.region_count > 1 + len(regions) + len(variables):
-            raise ValueError("the program needs more regions than it was given")
-        cdef uintptr_t* addresses = <uintptr_t*>calloc(1 + len(regions) + len(variables), sizeof(uintptr_t))
+    def _load(self, Program program not None, Storage arena not None, Py_ssize_t arena_bytes, list inputs, list outputs,
+              list variables, list tensors):
+        cdef list regions = [*inputs, *outputs]
+        if program.region_count > 2 + len(regions) + len(variables) or arena.size < arena_bytes:
+            raise ValueError("the program needs more memory than it was given")
+        cdef uintptr_t* addresses = <uintptr_t*>calloc(2 + len(regions) + len(variables), sizeof(uintptr_t))
         if not addresses:
             raise MemoryError
         free(self.addresses)
         self.program, self.addresses, self.regions, self.tensors = program, addresses, regions, tensors
-        self.inputs, self.outputs, self.variables = inputs, outputs, variables
-        self.variable_types = types_of(variables)
-        for region, tensor in enumerate(regions, 1):
+        self.arena, self.inputs, self.outputs, self.variables = arena, inputs, outputs, variables
+        self.variable_types, self._is_fresh = types_of(variables), False
+        addresses[1] = <uintptr_t>arena.data
+        for region, tensor in enumerate(regions, 2):
             addresses[<Py_ssize_t>region] = <uintptr_t>(<Tensor?>tensor).header.data
+        if self._shadows is not None:
+            self._shadows = None
+            self._keep_inputs()
+
+    def _expect_as(self, Executor other not None):
+        """The program is another's, which may not have noticed yet that a variable has changed its type."""
+        if len(other.variable_types) == len(self.variables):
+            self.variable_types = other.variable_types
 
     def _unload(self):
-        self.program, self.tensors = None, []
+        self.program, self.tensors, self._is_fresh = None, [], False
+
+    def _keep_inputs(self):
+        if self._shadows is None:
+            self._shadows = [Tensor(tensor, DYNAMIC) for tensor in self.inputs]
 
     cdef bint _locate_variables(self) noexcept:
         """Notes where each variable now lies, and says whether the program still suits them all."""
-        cdef Py_ssize_t first = 1 + len(self.regions), i
+        cdef Py_ssize_t first = 2 + len(self.regions), i
         cdef ResourceVariable variable
         cdef bint unchanged = True
         for i in range(len(self.variables)):
@@ -56,16 +74,53 @@ cdef class Executor:
                 self.addresses[first + i] = <uintptr_t>variable.value.header.data
         return unchanged
 
-    cdef inline int _get_ready(self) except -1:
+    cpdef _get_ready(self):
         if self.program is None or not self._locate_variables():
             self._prepare()
             self._locate_variables()
+
+    cdef inline int _begin(self) except -1:
+        self._context.start_call()
+        if self.program is None or not self._locate_variables():
+            self._get_ready()
+        self._is_fresh = self._is_repeated = False
+        return 0
+
+    cdef inline int _end(self) except -1:
+        if self._shadows is not None:
+            for shadow, tensor in zip(self._shadows, self.inputs):
+                (<Tensor>shadow)._copy_from(<Tensor>tensor)
+        self._is_fresh = True
         return 0
 
     cdef inline int _call(self, double* seconds) except -1:
-        self._context.start_call()
-        self._get_ready()
-        return self._run(seconds)
+        self._begin()
+        self._run(seconds)
+        return self._end()
+
+    def _repeat(self, list inputs, list outputs, Py_ssize_t count):
+        """Makes `count` calls of a program that needs no Python, on the successive bytes of contiguous arrays."""
+        cdef list arrays = [*inputs, *outputs]
+        cdef Py_ssize_t input_count = len(inputs), total = len(arrays), row = 0, position = 0, i
+        cdef Storage table = Storage(total * sizeof(Transfer))
+        cdef Transfer* transfers = <Transfer*>table.data
+        cdef Outcome outcome = DONE
+        self._begin()
+        if total != len(self.regions):
+            raise ValueError("there must be an array for each input and output")
+        for i in range(total):
+            transfers[i] = transfer(self.regions[i], arrays[i], count)
+        cdef Program program = self.program
+        cdef Run run = Run(program.steps, self.addresses, self._context.team_for(program), 0, NULL)
+        while row < count:
+            with nogil:
+                outcome = run_rows(&run, program.step_count, transfers, input_count, total, &row, &position, count)
+            if outcome == TIME_TO_LOOK_UP:
+                self._context.look_up()
+                run.next_look = 0
+            elif outcome != DONE:
+                raise failure(f"row {row}: {self._plan.labels[position]}", <int>outcome)
+        self._end()
 
     cdef int _run(self, double* seconds) except -1:
         cdef Program program = self.program
@@ -119,6 +174,7 @@ cdef class Executor:
             tensor = self._tensor(tensor_index)
             if not tensor._matches(value) or tensor.header.allocation == READ_ONLY:
                 value = self._coerce(tensor_index, tensor, value)
+            self._is_fresh = False
             tensor._write(value)
         finally:
             self._lock.release()
@@ -164,5 +220,7 @@ cdef class Executor:
 
     def __call__(self, /, *inputs, **named):
         """Runs the model. Returns an array, or a dict by name if there are several outputs."""
-        cdef list outputs = self._exchange(self._in_order(inputs, named) if named else inputs, True)
+        return self._returned(self._exchange(self._in_order(inputs, named) if named else inputs, True))
+
+    cpdef _returned(self, list outputs):
         return outputs[0] if len(outputs) == 1 else dict(zip(self._output_names, outputs))

@@ -61,6 +61,7 @@ include "steps.pxi"
 include "team.pxi"
 include "context.pxi"
 include "program.pxi"
+include "rows.pxi"
 include "executor.pxi"
 
 

@@ -31,8 +31,19 @@ cdef class Tensor:
     cdef readonly Storage storage
 
     def __cinit__(self, tensor_type, AllocationType allocation, Storage storage=None, Py_ssize_t offset=0):
+        """Given a Tensor in place of a type, it is a copy of that."""
+        if isinstance(tensor_type, Tensor):
+            self._imitate(<Tensor>tensor_type)
+        else:
+            self._place(tensor_type, Storage(tensor_type.nbytes) if storage is None else storage, offset)
         self.header.allocation = allocation
-        self._place(tensor_type, Storage(tensor_type.nbytes) if storage is None else storage, offset)
+
+    cdef int _imitate(self, Tensor source) except -1:
+        self.header, self.type, self.dtype = source.header, source.type, source.dtype
+        self.storage = Storage.__new__(Storage, source.header.nbytes)
+        self.header.data = self.storage.data
+        self._copy_from(source)
+        return 0
 
     cdef int _place(self, tensor_type, Storage storage, Py_ssize_t offset) except -1:
         cdef TensorHeader header = self.header
@@ -135,7 +146,7 @@ cdef class Tensor:
         return result
 
     def __reduce__(self):
-        return tensor_of, (self.numpy(), self.type.quantization)
+        return _unpickled_tensor, (self.type, self.numpy())
 
     def __str__(self):
         from tflite_py.printing import format_tensor
@@ -166,4 +177,10 @@ def tensor_of(cnp.ndarray array not None, quantization=None):
     element = ElementType.of(array.dtype)
     cdef Tensor tensor = Tensor(TensorType(element, (<object>array).shape, quantization), DYNAMIC)
     tensor._write(array.astype(element.dtype, copy=False))
+    return tensor
+
+
+def _unpickled_tensor(tensor_type, array):
+    cdef Tensor tensor = Tensor(tensor_type, DYNAMIC)
+    tensor._write_array(array)
     return tensor

@@ -21,24 +21,20 @@ cdef class ResourceVariable:
         tensor_type, array = assignable(self.name, self.declared, value)
         return tensor_of(array, tensor_type.quantization)
 
-    def _store(self, Tensor source):
+    cpdef _store(self, Tensor source):
         """Assignment with no questions asked, by the lock's holder. None makes the variable uninitialised."""
         if source is None:
             self.value = None
+        elif self.value is None:
+            self.value = Tensor.__new__(Tensor, source, DYNAMIC)
         elif source is not self.value:
             self._retype(source.type)._copy_from(source)
 
-    def _copy(self):
-        if self.value is None:
-            return None
-        cdef Tensor copy = Tensor(self.value.type, READ_ONLY)
-        copy._copy_from(self.value)
-        return copy
+    cpdef Tensor _copy(self, AllocationType allocation):
+        return None if self.value is None else Tensor.__new__(Tensor, self.value, allocation)
 
     cdef Tensor _retype(self, tensor_type):
-        if self.value is None:
-            self.value = Tensor(tensor_type, DYNAMIC)
-        elif self.value.type is not tensor_type and self.value.type != tensor_type:
+        if self.value.type is not tensor_type and self.value.type != tensor_type:
             same_size = tensor_type.nbytes == self.value.header.nbytes
             self.value._place(tensor_type, self.value.storage if same_size else Storage(tensor_type.nbytes), 0)
         return self.value
@@ -73,6 +69,10 @@ cdef class ResourceVariable:
     def quantization(self):
         return self.tensor.quantization
 
+    def __reduce__(self):
+        with self.lock:
+            return _unpickled_variable, (self.name, self.declared, self._copy(DYNAMIC))
+
     def __repr__(self):
         return f"<ResourceVariable {self.name!r}: {self._type() or 'uninitialised'}>"
 
@@ -94,3 +94,46 @@ cdef tuple assignable(str name, declared, value):
 def types_of(list variables):
     """Each variable's type, or None where it is uninitialised."""
     return tuple([(<ResourceVariable?>variable)._type() for variable in variables])
+
+
+def _unpickled_variable(name, declared, value):
+    cdef ResourceVariable variable = ResourceVariable(name, declared)
+    variable._store(value)
+    return variable
+
+
+# What is done to all of an interpreter's variables at once, by the lock's holder.
+
+def new_variables(tuple names, tuple types, Lock lock):
+    return [ResourceVariable.__new__(ResourceVariable, name, declared, lock) for name, declared in zip(names, types)]
+
+
+def holding(list tensors):
+    """Variables whose values are these very tensors."""
+    cdef list variables = [ResourceVariable() for _ in tensors]
+    swap_values(variables, list(tensors))
+    return variables
+
+
+def copy_values(list variables):
+    return [(<ResourceVariable?>variable)._copy(READ_ONLY) for variable in variables]
+
+
+def store_values(list variables, tensors):
+    if len(variables) != len(tensors):
+        raise InvalidArgumentError(f"{len(tensors)} values cannot be stored in {len(variables)} variables")
+    for variable, tensor in zip(variables, tensors):
+        (<ResourceVariable?>variable)._store(tensor)
+
+
+def assign_values(list variables, list sources):
+    store_values(variables, [(<ResourceVariable?>source).value for source in sources])
+
+
+def swap_values(list variables, list tensors):
+    """Exchanges each variable's tensor with the list's."""
+    cdef ResourceVariable variable
+    cdef Py_ssize_t i
+    for i in range(min(len(variables), len(tensors))):
+        variable = <ResourceVariable?>variables[i]
+        variable.value, tensors[i] = tensors[i], variable.value

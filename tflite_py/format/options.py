@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-from tflite_py.errors import InvalidGraphError
+from tflite_py.errors import InvalidArgumentError, InvalidGraphError
 
 _WORK_PER_BYTE = 8  # vectors may share their parts, so a few bytes can describe a huge tree
 
@@ -52,3 +52,38 @@ def number(options: dict[str, Any], name: str, default: float | None = None) -> 
     if not isinstance(value, (int, float)) or not abs(value) < 2**31:
         raise InvalidGraphError(f"its option {name!r} must be a number, not {value!r:.40}")
     return value
+
+
+@lru_cache(64)
+def read_node_def(content: bytes) -> dict[str, Any]:
+    """A Flex operator's attributes."""
+    from tflite_py.format.node_def import decode_attributes
+
+    parts = read_flexbuffer(content)
+    if not isinstance(parts, list) or len(parts) != 2 or not isinstance(parts[1], str):
+        raise InvalidGraphError("its options are not a name and a NodeDef")
+    return decode_attributes(parts[1].encode(errors="surrogateescape"))
+
+
+def write_options(operator: str, options: dict[str, Any]) -> bytes:
+    from flatbuffers import flexbuffers
+
+    try:
+        if not operator.startswith("Flex"):
+            return bytes(flexbuffers.Dumps(options)) if options else b""
+        from tflite_py.format.node_def import encode_node
+
+        name = operator.removeprefix("Flex")
+        return bytes(flexbuffers.Dumps([name, _RawString(encode_node(name, options))]))
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(f"its options cannot be stored: {error}") from None
+
+
+class _RawString(str):
+    """The format keeps a protobuf in a flexbuffer's string, and the library writes only what `encode` gives."""
+
+    def __new__(cls, content: bytes) -> _RawString:
+        return super().__new__(cls, content.decode("latin-1"))
+
+    def encode(self, encoding: str = "", errors: str = "") -> bytes:
+        return super().encode("latin-1")

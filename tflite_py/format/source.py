@@ -13,7 +13,7 @@ import weakref
 from io import FileIO
 from typing import TYPE_CHECKING, Protocol
 
-from tflite_py.errors import FailedPreconditionError, NotFoundError
+from tflite_py.errors import FailedPreconditionError, failure_to_open
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
@@ -56,7 +56,7 @@ def open_path(path: str | os.PathLike[str]) -> Source:
     try:
         file = FileIO(os.fspath(path))
     except OSError as error:
-        raise NotFoundError(f"cannot open the model {os.fspath(path)!r}: {error.strerror}") from error
+        raise failure_to_open("the model", os.fspath(path), error) from None
     status = os.fstat(file.fileno())
     if stat.S_ISREG(status.st_mode) and abs(time.time_ns() - status.st_mtime_ns) > _TIME_STAMP_RESOLUTION_NS:
         return FileSource(file, status)

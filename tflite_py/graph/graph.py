@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tflite_py.graph.constant import Constant
@@ -57,6 +58,22 @@ class Subgraph(NamedTuple):
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
 
+    def names(self, indices: tuple[int, ...], signature: dict[str, int]) -> tuple[str, ...]:
+        """The signature's name for each tensor or else its own, made unique."""
+        given: dict[int, list[str]] = {}
+        for name, index in signature.items():
+            given.setdefault(index, []).append(name)
+        return unique_names(given[index].pop(0) if given.get(index) else self.tensors[index].name for index in indices)
+
+
+def unique_names(names: Iterable[str]) -> tuple[str, ...]:
+    found: dict[str, None] = {}
+    for position, name in enumerate(names):
+        while name in found:
+            name += f"_{position}"
+        found[name] = None
+    return tuple(found)
+
 
 class Signature(NamedTuple):
     subgraph: int
@@ -68,6 +85,11 @@ class Graph(NamedTuple):
     subgraphs: list[Subgraph]
     signatures: dict[str, Signature]
     metadata: tuple[tuple[str, Constant], ...] = ()
+
+    @property
+    def called(self) -> set[int]:
+        """The subgraphs that some node runs."""
+        return {index for subgraph in self.subgraphs for node in subgraph.nodes for index in node.subgraphs}
 
     def reachable(self, number: int) -> list[int]:
         """A subgraph, and all that it may call."""

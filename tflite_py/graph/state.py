@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from tflite_py.errors import InvalidModelError
-from tflite_py.graph.graph import Graph, Node, Subgraph
+from tflite_py.graph.graph import Graph, Node, Subgraph, unique_names
 from tflite_py.graph.value import VariableKey
 from tflite_py.tensor_type import UINT64, TensorType
 
 RANDOM_OPERATORS = ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
+FILE_OPERATORS = ("FlexSave", "FlexSaveV2", "FlexRestore", "FlexRestoreV2")
 GENERATOR = TensorType(UINT64, (3,))  # the key, the counter, and the counter's upper half
 
 
@@ -92,3 +93,12 @@ def declared_variables(graph: Graph) -> dict[VariableKey, TensorType | None]:
         reads.update({key: {subgraph.tensors[i].pattern} for i, key in state_tensors(number, subgraph).items()})
     reads.update({key: {GENERATOR} for key in generators(graph)})
     return {key: types.pop() if len(types) == 1 else None for key, types in reads.items()}
+
+
+def variable_names(keys: list[VariableKey]) -> tuple[str, ...]:
+    def name(key: VariableKey) -> str:
+        if key.kind == "resource":
+            return "/".join(filter(None, key[1:]))
+        return key.name if key.kind == "tensor" else f"{key.kind} of {'generator' if key.kind == 'random' else 'table'} {key.name}"
+
+    return unique_names(map(name, keys))

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tflite_py._native.runtime import ResourceVariable, tensor_of
+from tflite_py.errors import InvalidArgumentError
 from tflite_py.graph.shapes import agree
 from tflite_py.graph.state import table_key
 from tflite_py.graph.value import Value, VariableKey
@@ -27,8 +28,11 @@ _ENTRIES = (INT64, STRING)
 
 def put_in_order(variables: Mapping[VariableKey, ResourceVariable], key: VariableKey) -> None:
     """Of equal keys, the first stays. Strings go by their numbers, which differ from process to process."""
+    keys, values = (variables[key._replace(kind=kind)] for kind in ("keys", "values"))
+    if not values.is_initialized or len(keys.shape) != 1 or keys.shape != values.shape:
+        raise InvalidArgumentError(f"the keys and the values of table {key.name} do not go together")
     _, order = np.unique(variables[key].tensor.view(), return_index=True)
-    for variable in (variables[key], variables[key._replace(kind="values")]):
+    for variable in (keys, values):
         variable._store(tensor_of(variable.tensor.numpy()[order]))
 
 

@@ -29,6 +29,7 @@ class Caller(Protocol):
     """Runs subgraphs, for an operator that runs in Python."""
 
     state: Mapping[VariableKey, ResourceVariable]
+    memo: dict[str, Any]  # lasts for one call from the script
 
     def call(self, subgraph: int, arguments: Sequence[Operand]) -> list[Operand]: ...
 
@@ -137,7 +138,7 @@ builtin = Dialect(
     *("control", "creation", "lstm", "rnn", "ordering", "rearranging", "signal", "normalization", "scattering"),
     *("detection", "lookup", "random", "text", "stablehlo"),
 )
-custom = Dialect("detection", "mediapipe", "signal")
+custom = Dialect("detection", "mediapipe", "signal", "flex.lists", "flex.maths", "flex.shapes", "flex.windows", "flex.checkpoints")
 
 
 def nothing(_: Work) -> None:

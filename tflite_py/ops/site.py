@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tflite_py._native.runtime import MAX_RANK
 from tflite_py.errors import InvalidGraphError, UnsupportedError
-from tflite_py.graph.graph import Graph
+from tflite_py.graph.graph import Graph, Node
 from tflite_py.graph.shapes import resolve_axis
 from tflite_py.graph.value import Value, VariableKey
 from tflite_py.tasks.quantized import stored_limits
 from tflite_py.tasks.work import Work
-from tflite_py.tensor_type import INT16, INT32, INT64, QUANTIZED, UNKNOWN, ElementType, Quantization, Shape
+from tflite_py.tensor_type import INT16, INT32, INT64, QUANTIZED, UNKNOWN, ElementType, Quantization, Shape, TensorType
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -63,10 +63,13 @@ class Scope:
 class Site:
     """A rule raises InvalidGraphError for what is wrong, and UnsupportedError for what is merely missing."""
 
+    UNDECLARED = Declared()
+    origin: tuple[int, Node] | None = None  # the subgraph and the node, in a loaded model
     guesses = False  # if set, a stand-in takes the place of a value that is not known: see `Operator.outline`
     intermediates: Sequence[Quantization | None] = ()
     identity = ""  # unique in the model
     label = ""  # for messages
+    output_count = 1  # as the file has it
     passes_values_on = False  # if set, the outputs are results that other nodes made, and not new values
 
     def __init__(
@@ -159,6 +162,14 @@ class Site:
         if declared is None:
             raise InvalidGraphError(f"it has more outputs than the {len(self.outputs)} that the model lists")
         return declared
+
+    def declared_outputs(self) -> list[TensorType]:
+        """For an operator that has no rule of its own. They are still to be added."""
+        declared = [self.next_declared() for _ in range(self.output_count)]
+        self._declared = iter(declared)
+        types = [TensorType(element, shape, scaling) for element, shape, scaling in declared if element and shape is not None]
+        self.require(len(types) == len(declared), "it needs a shape rule")
+        return types
 
     def output(self, shape: Shape, *elements: ElementType, declared: Declared | None = None) -> Value:
         """Adds the next output. It has the declared one of these element types, or else the first."""

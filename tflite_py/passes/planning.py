@@ -11,13 +11,15 @@ from tflite_py.graph.constant import Constant, Zeros
 from tflite_py.graph.value import Fact, Value, VariableKey
 from tflite_py.memory.placement import Location, Placement
 from tflite_py.memory.sharing import Sharing
+from tflite_py.passes.fusion import fuse, without_dead
 from tflite_py.passes.lowering import Lowerer, Stop, check_size
 from tflite_py.passes.scheduling import Settings, schedule
 from tflite_py.passes.source import Routine, Source
 from tflite_py.passes.survey import Missing
+from tflite_py.tasks.batch import Batch
 from tflite_py.tasks.copying import Copy
 from tflite_py.tasks.general import InPython
-from tflite_py.tasks.task import Action, Step
+from tflite_py.tasks.task import Action, Step, Task
 from tflite_py.tasks.work import Work
 from tflite_py.tensor_type import STRING, Shape, TensorType
 
@@ -60,12 +62,12 @@ def _entered(given: TensorType | Fact) -> Value:
 def _live(routine: Routine, values: dict[int, Value], stop: Stop | None, entry: Entry) -> list[int]:
     """The tensors that must outlast the program. The file's constants are always at hand."""
     if not stop:
-        return [*routine.subgraph.outputs, *entry.settings.extra_outputs]
+        return list(routine.subgraph.outputs)
     tensors, node = routine.subgraph.tensors, routine.subgraph.nodes[stop.position]
     return [
         index
         for index in values
-        if (routine.last_reads.get(index, -1) >= stop.position or entry.settings.preserves_all or index in entry.settings.extra_outputs)
+        if (routine.last_reads.get(index, -1) >= stop.position or entry.settings.preserves_all)
         and (not tensors[index].constant or index in node.inputs or index in routine.subgraph.inputs)
     ]
 
@@ -103,10 +105,16 @@ def plan(source: Source, entry: Entry, keys: Sequence[VariableKey], resident: Ca
     if is_whole and facts:
         raise InvalidGraphError(f"output {min(facts)} is a handle or an empty list, and has no values")
 
+    tasks = work.tasks
+    if count := settings.streams or settings.steps:
+        batch, ends = Batch(count), [value for _, value in outputs]
+        inputs = {index: batch.widen(value) for index, value in inputs.items()}
+        tasks = _batched(fuse(without_dead(tasks, ends)), batch, ends, settings)
+        outputs = [(index, batch.widen(value)) for index, value in outputs]
     owners: list[Value | VariableKey] = [*inputs.values(), *(value for _, value in outputs), *keys]
     preserved = {index: value for index, value in values.items() if value.element.size} if settings.preserves_all else {}
     sharing = Sharing()
-    steps = schedule(work.tasks, [value for _, value in outputs], sharing, settings)
+    steps = schedule(tasks, [value for _, value in outputs], sharing, settings)
     placement = _placed(steps, sharing, owners, preserved, resident)
     sizes = {key: max(each.nbytes if each else 0, variables[key].nbytes if key in variables else 0) for key, each in zip(keys, entry.variable_types, strict=True)}
     memory_bytes = placement.arena_bytes + sum(each.nbytes if isinstance(each, Value) else sizes[each] for each in owners)
@@ -126,6 +134,12 @@ def plan(source: Source, entry: Entry, keys: Sequence[VariableKey], resident: Ca
         _actions(steps, placement),
         {index: placement.locate(value) for index, value in preserved.items()},
     )
+
+
+def _batched(tasks: list[Task], batch: Batch, outputs: list[Value], settings: Settings) -> list[Task]:
+    from tflite_py.passes import batching
+
+    return (batching.over_streams if settings.streams else batching.over_time)(tasks, batch, outputs)
 
 
 def _output(work: Work, index: int, value: Value) -> Value:

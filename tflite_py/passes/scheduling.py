@@ -9,9 +9,9 @@ from tflite_py.errors import InvalidGraphError
 from tflite_py.graph.value import Value
 from tflite_py.memory.sharing import Sharing, share
 from tflite_py.passes.chaining import chain
+from tflite_py.passes.dividing import LEAST_PROGRAM_COST, divide, with_looks
 from tflite_py.passes.fusion import fuse, without_dead
-from tflite_py.tasks.control import Nested
-from tflite_py.tasks.task import Step, Task
+from tflite_py.tasks.task import Nested, Step, Task
 
 
 class Settings(NamedTuple):
@@ -19,7 +19,15 @@ class Settings(NamedTuple):
 
     preserves_all: bool = False  # nothing is rewritten, and no memory is reused
     threads: int = 1
-    extra_outputs: tuple[int, ...] = ()  # tensor indices
+    streams: int = 0  # if set, a program makes a call for each of so many streams
+    steps: int = 0  # if set, it makes so many successive calls
+
+
+def _steps_of(task: Task) -> list[Step]:
+    try:
+        return task.steps()
+    except InvalidGraphError as error:
+        raise InvalidGraphError(f"{task.label}: {error}") from None
 
 
 def schedule(tasks: list[Task], outputs: Sequence[Value], sharing: Sharing, settings: Settings) -> list[Step]:
@@ -28,10 +36,13 @@ def schedule(tasks: list[Task], outputs: Sequence[Value], sharing: Sharing, sett
             task.block_steps = [schedule(block, (), sharing, settings) for block in task.blocks]
     if not settings.preserves_all:
         tasks = share(chain(fuse(without_dead(tasks, outputs))), {*outputs}, sharing)
+    groups = [(task, _steps_of(task)) for task in tasks]
+    cost = sum(step.cost for _, own in groups for step in own)
+    threads = settings.threads if cost >= LEAST_PROGRAM_COST else 1
     steps: list[Step] = []
-    for task in tasks:
-        try:
-            steps += [step if step.label else step.labelled(task.label) for step in task.steps()]
-        except InvalidGraphError as error:
-            raise InvalidGraphError(f"{task.label}: {error}") from None
-    return steps
+    for task, own in groups:
+        if isinstance(task, Nested):  # its jumps count steps, so nothing may be put between them
+            steps += [step._replace(cost=0) for step in own]
+        else:
+            steps += [step if step.label else step.labelled(task.label) for step in divide(task, own, threads)]
+    return with_looks(steps)

@@ -34,7 +34,8 @@ class Routine(NamedTuple):
                 raise UnsupportedError(tensors[index].obstacle)
         declared = iter([Declared(*tensors[index].pattern) for index in node.outputs])
         site = Site(inputs, operator.options_of(node), declared, scope)
-        site.label = self.label(position)
+        site.label, site.output_count = self.label(position), len(node.outputs)
+        site.origin = self.number, node
         site.identity = identity(self.number, node.outputs[0]) if node.outputs else ""
         if node.intermediates:
             site.intermediates = [tensors[index].type.quantization for index in node.intermediates]

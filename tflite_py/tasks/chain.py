@@ -7,6 +7,7 @@ so they know nothing of this.
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import pairwise
 
 from tflite_py import kernels
@@ -27,8 +28,8 @@ def windows_between(members: list[Task]) -> list[Axis]:
 class _Band:
     """The buffer for rows [top, top + capacity) of an image."""
 
-    def __init__(self, image: Value) -> None:
-        self.row_bytes, self.top, self.buffer = row_bytes(image), 0, Value.scratch(0)
+    def __init__(self, image: Value, top: int) -> None:
+        self.row_bytes, self.top, self.buffer = row_bytes(image), top, Value.scratch(0)
 
     def slide(self, top: int, filled: int, needed: int) -> list[Step]:
         """Makes room for rows up to `needed`, keeping those in [top, filled)."""
@@ -54,27 +55,44 @@ class Chain(Task):
         self.members, self.band_rows = members, band_rows
         self.label = f"the chain from {members[0].label}"
 
+    @cached_property
+    def _parts(self) -> tuple[list[Step], list[Step]]:
+        """The steps that come first, and each member's main one."""
+        own = [member.steps() for member in self.members]
+        return [step for steps in own for step in steps[:-1]], [steps[-1] for steps in own]
+
     def steps(self) -> list[Step]:
-        steps, main_steps = [], []
-        for member in self.members:
-            *preparation, main = member.steps()
-            steps += preparation
-            main_steps.append(main)
-        windows, height = windows_between(self.members), self.output.shape[1]
-        bands = {member.output: _Band(member.output) for member in self.members[:-1]}
-        done = [0] * len(self.members)
-        while done[-1] < height:
-            needed = [min(height, done[-1] + self.band_rows)]
+        return [*self._parts[0], *self._rows(0, self.output.shape[1], self._parts[1])]
+
+    def lanes(self, count: int) -> tuple[list[Step], list[list[Step]]]:
+        """The steps that come first, and those of each thread. Rows that two of them need are computed by both."""
+        (preparation, mains), height = self._parts, self.output.shape[1]
+        shared = {*self.inputs, *(member.output for member in self.members)}
+        shared.update(operand.value for step in preparation for operand in step.operands)
+        scratch = {each.value for main in mains for each in main.operands if not each.value.constant} - shared
+        bounds = sorted({height * lane // count for lane in range(count + 1)})
+        return preparation, [
+            self._rows(first, last, [main.with_own(scratch) for main in mains]) for first, last in pairwise(bounds)
+        ]
+
+    def _rows(self, first: int, last: int, mains: list[Step]) -> list[Step]:
+        steps, windows, done = [], windows_between(self.members), [first]
+        for window in reversed(windows):
+            done.insert(0, min(window.size, max(0, window.origin(done[0]))))
+        bands = {member.output: _Band(member.output, top) for member, top in zip(self.members[:-1], done, strict=False)}
+        while done[-1] < last:
+            needed = [min(last, done[-1] + self.band_rows)]
             for window in reversed(windows):
                 reach = window.extent(needed[0]) - window.padding if needed[0] else 0
                 needed.insert(0, max(0, min(window.size, reach)))
-            for i, (member, main) in enumerate(zip(self.members, main_steps, strict=True)):
+            for i, (member, main) in enumerate(zip(self.members, mains, strict=True)):
                 if needed[i] <= done[i]:
                     continue
                 if band := bands.get(member.output):
                     steps += band.slide(max(0, min(done[i], windows[i].origin(done[i + 1]))), done[i], needed[i])
                 operands = [bands[each.value].operand() if each.value in bands else each for each in main.operands]
-                units = main.last // member.output.shape[1]
-                steps.append(Step(main.kernel, operands, done[i] * units, needed[i] * units, label=member.label))
+                height = member.output.shape[1]
+                units, cost = main.last // height, main.cost * (needed[i] - done[i]) // height
+                steps.append(Step(main.kernel, operands, done[i] * units, needed[i] * units, 1, None, member.label, (), cost))
                 done[i] = needed[i]
         return steps

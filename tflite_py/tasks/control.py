@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from tflite_py._native.runtime import GO_TO, GO_TO_UNLESS
 from tflite_py.graph.value import Value, VariableKey
 from tflite_py.tasks.copying import Copy
-from tflite_py.tasks.task import Step, Task, whole
+from tflite_py.tasks.task import Nested, Step, Task, whole
 from tflite_py.tasks.term import Term
 from tflite_py.tasks.work import Work
 from tflite_py.tensor_type import BOOL, TensorType
@@ -20,14 +20,10 @@ from tflite_py.tensor_type import BOOL, TensorType
 _cell_numbers = itertools.count()
 
 
-class Nested(Task):
-    """The planner turns each block's tasks into `block_steps` before it asks for this task's."""
-
-    has_effects = True
-
+class _Jumping(Nested):
     def __init__(self, blocks: list[list[Task]], flag: Value) -> None:
         self.blocks, self.flag = blocks, flag
-        self.block_steps: list[list[Step]] = []
+        self.block_steps = []
         tasks = [task for block in blocks for task in block]
         written = dict.fromkeys(value for task in tasks for value in task.outputs)
         self._assigned = tuple(value for value in written if value.variable)
@@ -45,7 +41,7 @@ class Nested(Task):
         return Step(kernel, operands, distance, 0, holds=self.inputs, label=self.label)
 
 
-class Loop(Nested):
+class Loop(_Jumping):
     """The blocks are the condition, which assigns the flag, and the body."""
 
     def steps(self) -> list[Step]:
@@ -54,7 +50,7 @@ class Loop(Nested):
         return [self._jump(1), *condition, leave, *body, self._jump(-len(condition) - len(body) - 1)]
 
 
-class Branch(Nested):
+class Branch(_Jumping):
     """The first block runs if the flag is set, and the second if it is not."""
 
     def steps(self) -> list[Step]:

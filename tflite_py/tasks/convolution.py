@@ -9,8 +9,9 @@ import numpy as np
 
 from tflite_py import kernels
 from tflite_py.graph.value import Value
+from tflite_py.tasks.batch import Batch
 from tflite_py.tasks.filtering import NOTHING, Filter, band_rows
-from tflite_py.tasks.task import Operand, Step, each_image, whole
+from tflite_py.tasks.task import Operand, Step, Task, each_image, whole
 from tflite_py.tasks.window import Axis, Window
 from tflite_py.tensor_type import INT32
 
@@ -50,6 +51,15 @@ class Convolution(Filter):
 
     def row_window(self, source: Value) -> Axis | None:
         return None if source is self.residual or self.scaling else super().row_window(source)
+
+    def batched(self, batch: Batch) -> Task:
+        if self.has_weights_per_image or (self.scaling and self.scaling.blocks > 1):
+            return Task.batched(self, batch)
+        twin = super().batched(batch)
+        if isinstance(twin, Convolution):
+            twin.residual = self.residual and batch[self.residual]
+            twin.scaling = self.scaling and self.scaling._replace(rows=batch[self.scaling.rows])
+        return twin
 
     def steps(self) -> list[Step]:
         window, batch = self._simplest_window()
@@ -179,7 +189,7 @@ class Convolution(Filter):
         elif y == Axis(y.size, 1, y.size) and x == Axis(x.size, 1, x.size):
             pixels, channels = self.batch, y.size * x.size * channels
         else:
-            return self.window, self.batch
+            return self._along_rows() if self.batch > 1 else (self.window, 1)
         return Window(Axis(pixels, pixels), Axis(1, 1), channels), 1
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tflite_py import kernels
 from tflite_py.graph.value import Value
+from tflite_py.tasks.batch import Batch
 from tflite_py.tasks.strided import Loop, View, joint_loops
 from tflite_py.tasks.task import Operand, Step, Task, whole
 from tflite_py.tensor_type import INT64, Shape
@@ -30,6 +31,12 @@ class Move(NamedTuple):
         if loops and loops[0][1:] == (run_bytes, run_bytes):
             run_bytes *= loops.pop(0)[0]
         return Move(source.value, source.offset, target.offset, run_bytes, loops)
+
+    def batched(self, batch: Batch, target_stride: int) -> Move:
+        source, stride = batch[self.source], batch.stride(self.source)
+        if not self.loops and stride == target_stride == self.run_bytes:
+            return self._replace(source=source, run_bytes=batch.count * self.run_bytes)
+        return self._replace(source=source, loops=batch.around(self.loops, stride, target_stride))
 
     def step(self, target: Value) -> Step:
         operands = Operand(self.source, self.source_offset), Operand(target, self.target_offset)
@@ -71,6 +78,9 @@ class Copy(Task):
                 moves.append(Move.between(part, target.slice(axis, start, part.shape[axis])))
             start += part.shape[axis]
         return Copy(output, moves)
+
+    def batched(self, batch: Batch) -> Task:
+        return Copy(batch[self.output], [move.batched(batch, self.output.nbytes) for move in self.moves])
 
     def steps(self) -> list[Step]:
         return [move.step(self.output) for move in self.moves if move.run_bytes]

@@ -17,22 +17,17 @@ class Depthwise(Filter):
     """The weights are [1, rows, columns, channels]."""
 
     def row_window(self, source: Value) -> Axis | None:
-        return None if self._is_column else super().row_window(source)
-
-    @property
-    def _is_column(self) -> bool:
-        return self.window.x == Axis(1, 1)
+        return None if Axis(1, 1) in self.window[:2] else super().row_window(source)
 
     def steps(self) -> list[Step]:
-        y, x, channels = self.window
-        # The kernels work along rows, and one column lies in memory just as one row does.
-        window = Window(x, y, channels) if self._is_column else self.window
+        window = self._along_rows()[0]
         return [self._float_step(window)] if self.is_float else self._byte_steps(window)
 
     def _step(self, kernel: bytes, window: Window, weights: list[Operand], others: list[Operand]) -> Step:
-        operands = [each_image(self.inputs[0], self.batch), *weights, each_image(self.output, self.batch), *others]
-        cost = self.output.size * (window.y.taps * window.x.taps + 8) // 24
-        return Step(kernel, operands, 0, window.y.outputs, self.batch, cost=cost)
+        images = self._along_rows()[1]
+        operands = [each_image(self.inputs[0], images), *weights, each_image(self.output, images), *others]
+        cost = self.output.size * (window.y.taps * window.x.taps + 8) // 48
+        return Step(kernel, operands, 0, window.y.outputs, images, cost=cost)
 
     def _float_step(self, window: Window) -> Step:
         kernel = kernels.depthwise_floats.convolve(window=window.fields(), low=self.low, high=self.high)

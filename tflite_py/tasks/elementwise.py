@@ -8,6 +8,7 @@ from typing import Any
 from tflite_py import kernels
 from tflite_py.graph.constant import Literal
 from tflite_py.graph.value import Value
+from tflite_py.tasks.batch import Batch
 from tflite_py.tasks.folding import fold
 from tflite_py.tasks.task import Step, Task, whole
 from tflite_py.tasks.term import ALIAS, Scalar, Source, Table, Term
@@ -53,6 +54,16 @@ class Elementwise(Task):
     def row_window(self, source: Value) -> Axis | None:
         is_alike = source.shape == self.output.shape and self.reads_whole(source)
         return Axis(source.shape[1], source.shape[1]) if is_alike else None
+
+    def batched(self, batch: Batch) -> Task:
+        if any(isinstance(source, Table) and source.value in batch for source in self.sources):
+            return super().batched(batch)
+        wider: dict[Term, Term] = {
+            source: Source(batch[source.value], source.offset, batch.around(source.loops, batch.stride(source.value), 0))
+            for source in self.sources
+            if source.loops
+        }
+        return Elementwise(self.term, batch[self.output], self.replaced | wider)
 
     @property
     def is_table(self) -> bool:

@@ -6,9 +6,10 @@ from typing import Any
 
 from tflite_py._native.runtime import ALIGNMENT
 from tflite_py.graph.value import Value
+from tflite_py.tasks.batch import Batch
 from tflite_py.tasks.folding import fold
 from tflite_py.tasks.quantized import UNROUNDED, Requantization, byte_fields, range_fields, zero_point
-from tflite_py.tasks.task import Clamping, Operand, Step, each_image
+from tflite_py.tasks.task import Clamping, Operand, Step, Task, each_image
 from tflite_py.tasks.window import Axis, Window
 from tflite_py.tensor_type import FLOAT32, UINT8
 
@@ -37,6 +38,21 @@ class Filter(Clamping):
     def row_window(self, source: Value) -> Axis | None:
         is_one_image = self.batch == 1 and source.shape[1:3] == (self.window.y.size, self.window.x.size)
         return self.window.y if is_one_image and source is self.inputs[0] else None
+
+    def batched(self, batch: Batch) -> Task:
+        images, weights, bias, *others = self.inputs
+        if weights in batch or bias in batch or not all(value in batch for value in (images, *others)):
+            return super().batched(batch)
+        twin = self.on_twins(batch)
+        twin.batch *= batch.count
+        return twin
+
+    def _along_rows(self) -> tuple[Window, int]:
+        """The window and the number of images. Images of one row, or of one column, are the rows of one image."""
+        y, x, channels = self.window
+        if Axis(1, 1) not in (y, x):
+            return self.window, self.batch
+        return Window(Axis(self.batch, self.batch), y if x == Axis(1, 1) else x, channels), 1
 
     @property
     def is_float(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tflite_py._native.runtime import PAUSE
 from tflite_py.graph.value import Value
+from tflite_py.tasks.batch import Batch
 from tflite_py.tasks.task import Action, Step, Task, whole
 
 
@@ -28,6 +29,13 @@ class Call(Task):
         super().__init__([*inputs, *others], output)
         self.kernel, self.units, self.divided = kernel, units, len(inputs)
         self.scratch_bytes, self.cost_per_byte = scratch_bytes, cost_per_byte
+
+    def batched(self, batch: Batch) -> Task:
+        if any((value in batch) != (position < self.divided) for position, value in enumerate(self.inputs)):
+            return super().batched(batch)
+        twin = self.on_twins(batch)
+        twin.units *= batch.count
+        return twin
 
     def steps(self) -> list[Step]:
         inputs, others = self.inputs[: self.divided], self.inputs[self.divided :]

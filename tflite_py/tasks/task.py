@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import NamedTuple, TypeVar
 
 from tflite_py._native.runtime import ResourceVariable, Tensor
 from tflite_py.graph.value import Value, VariableKey
+from tflite_py.tasks.batch import Batch
 from tflite_py.tasks.window import Axis
 
 # Runs in Python, between kernels, on a step's operands.
@@ -34,6 +35,11 @@ class Step(NamedTuple):
 
     def labelled(self, label: str) -> Step:
         return Step(*self[:6], label, *self[7:])
+
+    def with_own(self, scratch: Set[Value]) -> Step:
+        """For another thread."""
+        own = {each.value: Value.scratch(each.value.nbytes) for each in self.operands if each.value in scratch}
+        return self._replace(operands=[each._replace(value=own.get(each.value, each.value)) for each in self.operands])
 
     @property
     def units(self) -> tuple[int, int, int]:
@@ -67,6 +73,47 @@ class Task:
         With a window, the last step's units divide evenly among the rows, so it can run a band at a time.
         """
         return None
+
+    def batched(self, batch: Batch) -> Task:
+        """The same for every call of a batch. Its outputs already have their twins."""
+        return Repeated(self, batch)
+
+    def on_twins(self: T, batch: Batch) -> T:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), inputs=[batch[value] for value in self.inputs], output=batch[self.output])
+        return twin
+
+
+T = TypeVar("T", bound=Task)
+
+
+class Repeated(Task):
+    def __init__(self, task: Task, batch: Batch) -> None:
+        super().__init__([batch[value] for value in task.inputs], batch[task.output])
+        self._task, self._batch = task, batch
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        return tuple(self._batch[value] for value in self._task.outputs)
+
+    def steps(self) -> list[Step]:
+        steps, batch = self._task.steps(), self._batch
+        if len(steps) == 1 and steps[0].repeats == 1:
+            operands = [Operand(batch[value], offset, batch.stride(value)) for value, offset, _ in steps[0].operands]
+            return [steps[0]._replace(operands=operands, repeats=batch.count, cost=steps[0].cost * batch.count)]
+        return [
+            step._replace(operands=[Operand(batch[x], at + call * batch.stride(x), by) for x, at, by in step.operands])
+            for call in range(batch.count)
+            for step in steps
+        ]
+
+
+class Nested(Task):
+    """A loop or a branch. The planner turns each block's tasks into `block_steps` before it asks for this task's."""
+
+    has_effects = True
+    blocks: list[list[Task]]
+    block_steps: list[list[Step]]
 
 
 class Clamping(Task):

@@ -1,0 +1,1 @@
+"""Making and extending models from a script."""
