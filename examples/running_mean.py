@@ -9,9 +9,9 @@ def build() -> bytes:
     """A model that returns the mean of all that it has been given."""
     builder = tflite_py.Builder()
     total, count = builder.variable("total", [0.0, 0.0]), builder.variable("count", 0.0)
-    total.assign(builder.op("ADD", total.read(), builder.input("x", [2])))
-    count.assign(builder.op("ADD", count.read(), 1.0))
-    builder.output("mean", builder.op("DIV", total.read(), count.read()))
+    total.assign(total.read() + builder.input("x", [2]))
+    count.assign(count.read() + 1)
+    builder.output("mean", total.read() / count.read())
     return builder.build()
 
 

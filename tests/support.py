@@ -27,12 +27,20 @@ def values(rng, shape, dtype="float32"):
         return rng.normal(0, 2, shape).astype(dtype)
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
-    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.itemsize == 1 else (-1000, 1000)
+    if dtype.kind == "O":
+        return rng.choice(np.array([b"", b"one", b"two\0", "caf\u00e9".encode()], object), shape).astype(object)
+    if dtype.kind == "c":
+        return (values(rng, shape) + 1j * values(rng, shape)).astype(dtype)
+    low, high = (
+        (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.itemsize <= 2 else (-1000 * (dtype.kind == "i"), 1000)
+    )
     return rng.integers(low, high, shape, dtype, endpoint=True)
 
 
 def quantization(rng, dtype, scale=0.05):
     """Scales that are powers of two make ties, and zero points at the edge make a ReLU."""
+    if dtype == "int16":
+        return Quantization(scale * rng.uniform(0.3, 3) / 256)
     if dtype not in BYTES:
         return None
     scale = scale * rng.uniform(0.3, 3)
@@ -63,7 +71,7 @@ class Case:
             self.builder.output(f"y{number}", output)
         return self.builder.build()
 
-    def check(self, *outputs, calls=1):
+    def check(self, *outputs, calls=1, tolerance=1e-5):
         """Holds the model against LiteRT, with and without rewrites. Returns the interpreter that has them."""
         content = self.build(*outputs)
         oracle = reference(content).get_signature_runner()
@@ -72,7 +80,7 @@ class Case:
             expected = oracle(**self.feeds)
             for net in nets:
                 for name, actual in net.get_signature_runner()(**self.feeds).items():
-                    assert_matches(actual, expected[name])
+                    assert_matches(actual, expected[name], tolerance)
             self.feeds = {name: values(self.rng, array.shape, array.dtype) for name, array in self.feeds.items()}
         return nets[0]
 
@@ -81,11 +89,11 @@ def reference(content):
     return litert.Interpreter(model_content=content, experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF)
 
 
-def assert_matches(actual, expected):
+def assert_matches(actual, expected, tolerance=1e-5):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    if expected.dtype.kind == "f":
-        magnitude = np.abs(expected[np.abs(expected) < 1e30]).max(initial=1)
-        np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5 * magnitude)
+    if expected.dtype.kind in "fc":
+        magnitude = np.abs(expected[np.abs(expected) < np.float64(1e30)]).max(initial=1)
+        np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=tolerance * magnitude)
     else:
         np.testing.assert_array_equal(actual, expected)
 

@@ -97,7 +97,7 @@ def test_changed_bytes_raise_our_error_or_run(content, random):
             net.allocate_tensors()
             if net._plan.arena_bytes < 2**20:
                 net.invoke()
-                assert len(net._plan.output_types) == len(net.get_output_details())
+                assert len(net._plan.outputs) == len(net.get_output_details())
 
 
 def test_buffers_after_the_flatbuffer():

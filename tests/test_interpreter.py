@@ -73,7 +73,7 @@ def test_mistakes_raise_what_litert_raises(net):
         (fresh.tensor(X), ValueError, "allocate_tensors"),
         (lambda: net.get_tensor(-1), ValueError, "no tensor -1"),
         (lambda: net.get_tensor(0, 5), ValueError, "no subgraph 5"),
-        (lambda: net.get_tensor(HIDDEN), ValueError, "experimental_preserve_all_tensors"),
+        (lambda: net.get_tensor(HIDDEN), ValueError, "call invoke"),
         (lambda: net.set_tensor(BIAS, floats([0, 0])), ValueError, "constant"),
         (lambda: net.resize_tensor_input(X, [1, 3], strict=True), RuntimeError, r"\[-1, 2\], not \[1, 3\]"),
         (lambda: net.resize_tensor_input(Y, [1, 2]), ValueError, "not one of the inputs"),
@@ -199,7 +199,7 @@ def test_everything_unsupported_is_listed_at_once():
     def edit(model):
         model["operator_codes"][0] = {"builtin_code": "CUSTOM", "custom_code": "Mystery"}
         model["operator_codes"][1] = {"builtin_code": 9999}
-        model["subgraphs"][0]["operators"][4]["inputs"] = [wide._index]
+        model["subgraphs"][0]["operators"][4]["inputs"] = [builder._draft.index(wide)]
 
     net = Interpreter(edited(builder, edit))
     with pytest.raises(tflite_py.UnsupportedError) as caught:

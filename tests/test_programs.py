@@ -36,17 +36,39 @@ def test_wake_word_hears_nothing_in_noise(tmp_path, seconds, rate, channels):
     assert python("examples/wake_word.py", tmp_path / "noise.wav").stdout == "no wake word\n"
 
 
+def test_the_wake_word_server_resumes_as_if_it_had_never_stopped():
+    assert python("examples/wake_word_server.py").stdout.endswith("the same as an unbroken run: True\n")
+
+
+def test_the_decoder_forks_its_cache():
+    lines = python("examples/forking_decoder.py").stdout.splitlines()
+    assert len(lines) == 4
+    assert all(line.endswith("as from scratch: True") for line in lines[1:])
+
+
+def test_personalising_learns_resumes_and_exports(tmp_path):
+    losses = [
+        float(x) for x in re.findall(r"loss ([\d.]+)", (run := python("examples/personalise.py", tmp_path)).stdout)
+    ]
+    assert losses == sorted(losses, reverse=True)
+    assert losses[-1] < losses[0] / 5
+    assert "resumed" in run.stdout
+    assert float(re.findall(r"exported model's accuracy: ([\d.]+)", run.stdout)[0]) > 0.9
+
+
 def test_wake_word_refuses_what_is_not_audio():
     result = python("examples/wake_word.py", "README.md")
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "cannot read README.md as audio" in result.stderr
 
 
-@pytest.mark.parametrize("page", ["docs/building-models.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("building-models", "custom-operators", "variables"))]
+)
 def test_the_code_in_the_docs_gives_the_output_shown(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
-    exec(code, {})
+    exec(code, {"__name__": "page"})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 

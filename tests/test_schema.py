@@ -9,13 +9,17 @@ import pytest
 from ai_edge_litert import schema_py_generated as official
 
 from tflite_py._native.walker import walk
-from tflite_py.format.encoder import encode
 from tflite_py.format import schema
+from tflite_py.format.encoder import encode
 from tflite_py.format.source import BytesSource
 
 # LiteRT ships no reader for these.
-METADATA = set(re.findall(r"^(?:table|enum|union) (\w+)", (Path(__file__).parents[1] / "schemas/metadata.fbs").read_text(), re.M))
-ENUMS, TABLES, UNIONS = ({k: v for k, v in each.items() if k not in METADATA} for each in (schema.ENUMS, schema.TABLES, schema.UNIONS))
+METADATA = set(
+    re.findall(r"^(?:table|enum|union) (\w+)", (Path(__file__).parents[1] / "schemas/metadata.fbs").read_text(), re.M)
+)
+ENUMS, TABLES, UNIONS = (
+    {k: v for k, v in each.items() if k not in METADATA} for each in (schema.ENUMS, schema.TABLES, schema.UNIONS)
+)
 
 # Each survives only in a field of its own type.
 SAMPLES = {

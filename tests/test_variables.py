@@ -100,8 +100,8 @@ def test_interpreters_forks_and_snapshots_are_independent():
     assert other([0, 0]).tolist() == [2, 3]
     net.reset_all_variables()
     assert net([0, 0]).tolist() == [1, 2]
-    with pytest.raises(ValueError, match="same Model"):
-        Interpreter(accumulator().build()).variables.restore(saved)
+    with pytest.raises(ValueError, match="different model"):
+        Interpreter(Builder().build()).variables.restore(saved)
 
 
 def test_reading_an_uninitialised_variable_names_it_and_can_be_mended():

@@ -6,7 +6,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 # Python started in a checkout finds this folder first, and it has no compiled modules: borrow the installed ones.
-__path__ += [path for entry in sys.path if os.path.isdir(path := os.path.join(entry, __name__)) and path not in __path__]
+__path__ += [
+    path for entry in sys.path if os.path.isdir(path := os.path.join(entry, __name__)) and path not in __path__
+]
 
 from tflite_py._native.runtime import AllocationType, ResourceVariable, Tensor
 from tflite_py.cpu import available_isas, isa

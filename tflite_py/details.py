@@ -21,7 +21,9 @@ def _sparsity(table: dict[str, Any] | None) -> Details:
     def dimension(entry: dict[str, Any]) -> Details:
         if entry["format"] == "DENSE":
             return {"format": 0, "dense_size": entry["dense_size"]}
-        return {"format": 1} | {name: np.array(entry[name][1]["values"], np.int32) for name in ("array_segments", "array_indices")}
+        return {"format": 1} | {
+            name: np.array(entry[name][1]["values"], np.int32) for name in ("array_segments", "array_indices")
+        }
 
     if not table:
         return {}

@@ -1,8 +1,8 @@
 """Type and shape inference over a graph whose operators come in dialects. Nothing is run.
 
-    graph = inference.Graph()
-    y = graph.output("y", graph.node("builtin", "RELU6", graph.input("x", "float32", [None, 4])))
-    inference.infer(graph)[y]  # float32[-1, 4]
+graph = inference.Graph()
+y = graph.output("y", graph.node("builtin", "RELU6", graph.input("x", "float32", [None, 4])))
+inference.infer(graph)[y]  # float32[-1, 4]
 """
 
 from __future__ import annotations
@@ -119,7 +119,9 @@ class Graph:
         def result(index: int) -> Result:
             if index not in results:
                 name, tensor_type, _, constant, *_ = tensors[index]
-                results[index] = graph._source("constant" if constant else "state", name, Value(*tensor_type, constant))[0]
+                results[index] = graph._source(
+                    "constant" if constant else "state", name, Value(*tensor_type, constant)
+                )[0]
             return results[index]
 
         for name, index in zip(input_names, source.inputs, strict=True):
@@ -160,7 +162,9 @@ class Rules:
             raise InvalidArgumentError(f"the dialect {dialect!r} is already bound")
         if isinstance(rule, Mapping):
             table = dict(rule)
-            self._rules[dialect] = lambda node, types: table[node.operator](node, types) if node.operator in table else None
+            self._rules[dialect] = lambda node, types: (
+                table[node.operator](node, types) if node.operator in table else None
+            )
         else:
             self._rules[dialect] = rule
         return self

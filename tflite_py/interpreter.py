@@ -8,6 +8,8 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
+import numpy as np
+
 from tflite_py._native.runtime import MAX_THREADS, Context, Tensor, assign_values
 from tflite_py.details import Details, node_details, tensor_details
 from tflite_py.errors import InvalidArgumentError, NotFoundError, UnsupportedError
@@ -101,7 +103,11 @@ class Interpreter(Session):
             raise InvalidArgumentError(f"{experimental_op_resolver_type!r} is not an OpResolverType")
         if not ((memory_limit is None or memory_limit > 0) and (timeout is None or timeout > 0)):
             raise InvalidArgumentError("memory_limit and timeout must be positive")
-        model = given._with(rounding, custom_ops) if isinstance(given, Model) else load(given, rounding or "litert", custom_ops)
+        model = (
+            given._with(rounding, custom_ops)
+            if isinstance(given, Model)
+            else load(given, rounding or "litert", custom_ops)
+        )
         threads = min(num_threads, _cpu_count(), MAX_THREADS) if num_threads and num_threads > 1 else 1
         settings = Settings(bool(experimental_preserve_all_tensors), threads)
         self._set_up(model, _Options(settings, memory_limit, timeout or 0, bool(float_io), bool(synchronous)))
@@ -117,9 +123,14 @@ class Interpreter(Session):
 
     def _set_up(self, model: Model, options: _Options) -> None:
         self._given_model, self._options = model, options
-        context, run = Context(options.settings.threads, options.timeout), model._with_real_boundary if options.float_io else model
+        context, run = (
+            Context(options.settings.threads, options.timeout),
+            model._with_real_boundary if options.float_io else model,
+        )
         self._variables = Variables(model, context, options.memory_limit)
-        Session.__init__(self, Environment(run, self._variables._all, context, options.settings, options.memory_limit), 0)
+        Session.__init__(
+            self, Environment(run, self._variables._all, context, options.settings, options.memory_limit), 0
+        )
         self._environment.is_synchronous = options.is_synchronous
         self._other_sessions: dict[int, Session] = {}
 
@@ -144,6 +155,16 @@ class Interpreter(Session):
     def start(self, /, *inputs: object, **named: object) -> Job:
         """Begins a call in the background, on a copy of the inputs. An interpreter's jobs run in order."""
         return self._start(self, inputs, named)
+
+    def profile(self, calls: int = 20) -> dict[str, float]:
+        """The median seconds that each node takes on the present inputs, with those fused into it. State is kept."""
+        twin = self.fork()
+        twin.allocate_tensors()
+        state, samples = twin.variables.snapshot(), []
+        for _ in range(calls + 1):
+            twin.variables.restore(state)
+            samples.append(twin._time_nodes())
+        return {label: float(np.median([each.get(label, 0) for each in samples[1:]])) for label in samples[-1]}
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes a .tflite file whose variables start from their present values."""
@@ -264,10 +285,14 @@ class InterpreterWithCustomOps(Interpreter):
         super().__init__(**keywords)
 
 
-def _unpickled(model: Model, options: _Options, tensors: list[Tensor | None], states: dict[int, Pickled]) -> Interpreter:
+def _unpickled(
+    model: Model, options: _Options, tensors: list[Tensor | None], states: dict[int, Pickled]
+) -> Interpreter:
     net = Interpreter(model)
     obstacle = net._environment.obstacle
-    net._set_up(model, options._replace(settings=options.settings._replace(threads=min(options.settings.threads, _cpu_count()))))
+    net._set_up(
+        model, options._replace(settings=options.settings._replace(threads=min(options.settings.threads, _cpu_count())))
+    )
     net._environment.obstacle = obstacle
     net._variables.restore(Snapshot(model, net._variables._checked(tensors)))
     for number, state in states.items():

@@ -114,8 +114,8 @@ class TensorMetadata:
         self._associated = table.get("associated_files") or []
         self.name: str = table.get("name") or ""
         self.description: str = table.get("description") or ""
-        kind, properties = (table.get("content") or {}).get("content_properties") or (None, {})
-        self.sample_rate: int | None = properties["sample_rate"] or None if kind == "AudioProperties" else None
+        content: Any = (table.get("content") or {}).get("content_properties")
+        self.sample_rate: int | None = (content[1].get("sample_rate") or None) if content else None
         self.normalization: Normalization | None = None
         for kind, options in (unit["options"] for unit in table.get("process_units") or () if unit["options"]):
             if kind == "NormalizationOptions" and options["mean"] is not None and options["std"] is not None:
@@ -152,6 +152,11 @@ class Metadata:
         )
         first = (table.get("subgraph_metadata") or [{}])[0]
         self.inputs, self.outputs = (
-            [TensorMetadata(each, self.files) for each in [*(first.get(field) or ()), *[{}] * len(side)][: len(side)]]
-            for field, side in zip(("input_tensor_metadata", "output_tensor_metadata"), graph.subgraphs[0][3:], strict=True)
+            [
+                TensorMetadata(each or {}, self.files)
+                for each in [*(first.get(field) or ()), *[None] * len(side)][: len(side)]
+            ]
+            for field, side in zip(
+                ("input_tensor_metadata", "output_tensor_metadata"), graph.subgraphs[0][3:], strict=True
+            )
         )

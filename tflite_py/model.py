@@ -107,7 +107,10 @@ class Model:
         if number not in self._tensor_names:
             subgraph, signatures = self._graph.subgraphs[number], self._graph.signatures.values()
             _, inputs, outputs = next((each for each in signatures if each.subgraph == number), Signature(0, {}, {}))
-            self._tensor_names[number] = subgraph.names(subgraph.inputs, inputs), subgraph.names(subgraph.outputs, outputs)
+            self._tensor_names[number] = (
+                subgraph.names(subgraph.inputs, inputs),
+                subgraph.names(subgraph.outputs, outputs),
+            )
         return self._tensor_names[number]
 
     def _with(self, rounding: Rounding | None, custom_ops: Iterable[CustomOp]) -> Model:

@@ -42,7 +42,9 @@ def _shown(size: int, is_abridged: bool) -> Sequence[int | None]:
     return [*range(_EDGE), None, *range(size - _EDGE, size)] if is_abridged and size > 2 * _EDGE else range(size)
 
 
-def _rows(array: NDArray[Any], element: ElementType, at: tuple[int, ...], is_abridged: bool) -> Iterator[str | list[str]]:
+def _rows(
+    array: NDArray[Any], element: ElementType, at: tuple[int, ...], is_abridged: bool
+) -> Iterator[str | list[str]]:
     """A list is a row of cells, and a str a line of its own."""
     if array.ndim == 2 and at:
         yield f"({','.join(map(str, at))},.,.) ="

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -40,10 +41,9 @@ _NO_ARENA = Storage(0)
 
 def blank(tensor_type: TensorType) -> Tensor:
     """Zeros, or what stands for them."""
-    value = Value(*tensor_type)
-    check_size(value)
+    check_size(tensor_type)
     tensor = Tensor(tensor_type, AllocationType.DYNAMIC)
-    tensor.view()[...] = zero_of(value).array()
+    tensor.view()[...] = zero_of(Value(*tensor_type)).array()
     return tensor
 
 
@@ -51,6 +51,7 @@ class Environment:
     """What the sessions of one interpreter share."""
 
     is_synchronous = False
+    times: dict[str, float] | None = None  # while a call is profiled, the seconds of each node
 
     def __init__(
         self,
@@ -87,7 +88,9 @@ class Environment:
         if self.memory_limit is not None:
             needed += sum(size for number, size in self.reserved.items() if number != instead_of)
             if needed > self.memory_limit:
-                raise ResourceExhaustedError(f"the model needs {needed:,} bytes, and memory_limit is {self.memory_limit:,}")
+                raise ResourceExhaustedError(
+                    f"the model needs {needed:,} bytes, and memory_limit is {self.memory_limit:,}"
+                )
 
 
 class Frame(Executor):
@@ -121,6 +124,12 @@ class Frame(Executor):
             self._outputs = [Tensor(each, AllocationType.PERSISTENT) for _, each in plan.outputs]
         self._plan, variables = plan, self._environment.variables if state is None else holding(state)
         self._load(plan.program, self._arena, plan.arena_bytes, self._inputs, self._outputs, variables, [])
+
+    def _note_times(self, seconds: Iterable[float], times: dict[str, float]) -> None:
+        assert self._plan
+        for label, each in zip(self._plan.labels, seconds, strict=True):
+            if label and each:
+                times[label] = times.get(label, 0) + each
 
     def _tensor_at(self, location: Location) -> Tensor:
         tensor_type, region, offset, constant = location
@@ -161,7 +170,9 @@ class Runner(Frame):
         live = self.finish(subgraph, arguments, self._environment.settings._replace(preserves_all=False))
         return [live[index] for index in self._environment.model._graph.subgraphs[subgraph].outputs]
 
-    def finish(self, subgraph: int, arguments: Sequence[Operand], settings: Settings, kept: dict[int, Operand] | None = None) -> dict[int, Operand]:
+    def finish(
+        self, subgraph: int, arguments: Sequence[Operand], settings: Settings, kept: dict[int, Operand] | None = None
+    ) -> dict[int, Operand]:
         """Runs a subgraph, and returns what is live at its end. `kept` gets every tensor that was ever live."""
         environment, position = self._environment, 0
         routine = environment.model._source.routine(subgraph)
@@ -170,8 +181,12 @@ class Runner(Frame):
         try:
             while True:
                 environment.context.look_up()
-                values = tuple([(index, each.type if isinstance(each, Tensor) else each) for index, each in live.items()])
-                plan = environment.model._plan(Entry(subgraph, position, values, types_of(environment.variables), settings))
+                values = tuple(
+                    [(index, each.type if isinstance(each, Tensor) else each) for index, each in live.items()]
+                )
+                plan = environment.model._plan(
+                    Entry(subgraph, position, values, types_of(environment.variables), settings)
+                )
                 self._callers[-1] = live = self._run_plan(plan, live, kept)
                 if not plan.stop:
                     return live
@@ -185,14 +200,19 @@ class Runner(Frame):
         if self._environment.memory_limit is not None:
             inputs = {id(each) for each in live.values()}
             waiting = {id(x): x.nbytes for each in self._callers for x in each.values() if isinstance(x, Tensor)}
-            self._environment.check_memory(plan.memory_bytes + sum(n for key, n in waiting.items() if key not in inputs))
+            self._environment.check_memory(
+                plan.memory_bytes + sum(n for key, n in waiting.items() if key not in inputs)
+            )
         outputs = [Tensor(tensor_type, AllocationType.DYNAMIC) for _, tensor_type in plan.outputs]
         if plan.arena_bytes > self._arena.size or kept is not None:
             is_tight = self._environment.memory_limit is not None or kept is not None
             self._arena = Storage(plan.arena_bytes if is_tight else max(plan.arena_bytes, 2 * self._arena.size))
         if plan.program.step_count or kept is not None:
             self._bind(plan, [each for each in live.values() if isinstance(each, Tensor)], outputs, [])
-            self._run_loaded()
+            if self._environment.times is None:
+                self._run_loaded()
+            else:
+                self._note_times(self._time_steps(False), self._environment.times)
         if kept is not None:
             kept.update({index: self._tensor_at(location) for index, location in plan.preserved.items()})
         following: dict[int, Operand] = {index: live[index] for index in plan.passed_on}
@@ -211,11 +231,16 @@ class Runner(Frame):
         node = routine.nodes[position]
         assert later
         assert node
+        times, began = self._environment.times, time.perf_counter()
+        inner = sum(times.values()) if times else 0
         try:
             results = later.function(self, [live[index] for index in node.inputs if index != ABSENT])
         except Error as error:
             if str(error).startswith(("node ", "subgraph ", "the ")):
                 raise
             raise type(error)(f"{routine.label(position)}: {error}") from error.__cause__
+        if times is not None:
+            own = time.perf_counter() - began - (sum(times.values()) - inner)
+            times[routine.label(position)] = times.get(routine.label(position), 0) + own
         live.update(zip(node.outputs, results, strict=True))
         return position + 1

@@ -29,7 +29,9 @@ def calls_as_one(plan: Plan) -> int:
 def count_rows(session: Session, arrays: Sequence[Array]) -> int:
     lengths = [len(array) if array.ndim else None for array in arrays]
     if len(set(lengths)) != 1 or lengths[0] is None:
-        found = ", ".join(f"{name!r} is {list(each.shape)}" for name, each in zip(session._input_names, arrays, strict=True))
+        found = ", ".join(
+            f"{name!r} is {list(each.shape)}" for name, each in zip(session._input_names, arrays, strict=True)
+        )
         raise InvalidArgumentError(f"every input needs a first axis of one length, with a row for each call: {found}")
     return lengths[0]
 

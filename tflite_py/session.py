@@ -70,15 +70,21 @@ class Session(Frame):
         tensors = self._subgraph.tensors
         return [tensors[i].type._replace(shape=s) for i, s in zip(self._subgraph.inputs, self._shapes, strict=True)]
 
+    def _entry(self, settings: Settings) -> Entry:
+        given = tuple(zip(self._subgraph.inputs, self._input_types(), strict=True))
+        return Entry(self._number, 0, given, types_of(self._environment.variables), settings, True)
+
+    def _plan_for_shapes(self) -> Plan:
+        if self._environment.obstacle:
+            raise self._environment.obstacle
+        return self._model._plan(self._entry(self._settings))
+
     def _allocate(self) -> None:
         """Loads the plan for the present shapes and variables. Inputs and outputs that keep their type stay put."""
-        subgraph, environment, input_types = self._subgraph, self._environment, self._input_types()
-        if environment.obstacle:
-            raise environment.obstacle
+        environment, input_types = self._environment, self._input_types()
         if self._inputs and [each.type for each in self._inputs] != input_types:
             environment.clear_tensors(self._number)
-        given = tuple(zip(subgraph.inputs, input_types, strict=True))
-        plan = self._model._plan(Entry(self._number, 0, given, types_of(environment.variables), self._settings, True))
+        plan = self._plan_for_shapes()
         environment.check_memory(plan.memory_bytes, instead_of=self._number)
         inputs = _persistent(input_types, self._inputs)
         if plan.stop:
@@ -104,7 +110,10 @@ class Session(Frame):
         self._shapes = list(other._shapes)
         if other._is_allocated and other._plan:
             inputs, outputs = ([Tensor(x, x.allocation_type) for x in side] for side in (other._inputs, other._outputs))
-            self._arena, self._environment.reserved = Storage(other._plan.arena_bytes), dict(other._environment.reserved)
+            self._arena, self._environment.reserved = (
+                Storage(other._plan.arena_bytes),
+                dict(other._environment.reserved),
+            )
             self._load_plan(other._plan, inputs, outputs)
             self._expect_as(other)
 
@@ -122,8 +131,7 @@ class Session(Frame):
         """For many calls at once, if the graph and the memory limit allow it."""
         if settings.preserves_all:
             return None
-        given = tuple(zip(self._subgraph.inputs, self._input_types(), strict=True))
-        entry, model = Entry(self._number, 0, given, types_of(self._environment.variables), settings, True), self._model
+        entry, model = self._entry(settings), self._model
         try:
             plan = None if entry in model._unbatchable else model._plan(entry)
             self._environment.check_memory(plan.memory_bytes if plan else 0)
@@ -146,7 +154,14 @@ class Session(Frame):
         types = [self._subgraph.tensors[index].type for index in self._subgraph.outputs]
         shapes = [plan.shapes.get(index, each.shape) for index, each in zip(self._subgraph.outputs, types, strict=True)]
         return [
-            Tensor(each._replace(shape=shape if 0 <= math.prod(shape) <= _LARGEST_PLACEHOLDER and min(shape, default=0) >= 0 else (0,)), AllocationType.DYNAMIC)
+            Tensor(
+                each._replace(
+                    shape=shape
+                    if 0 <= math.prod(shape) <= _LARGEST_PLACEHOLDER and min(shape, default=0) >= 0
+                    else (0,)
+                ),
+                AllocationType.DYNAMIC,
+            )
             for each, shape in zip(types, shapes, strict=True)
         ]
 
@@ -163,7 +178,9 @@ class Session(Frame):
             return
         self._runner = runner = self._runner or Runner(self._environment)
         self._kept = {}
-        live = runner.finish(self._number, self._inputs, self._settings, self._kept if self._settings.preserves_all else None)
+        live = runner.finish(
+            self._number, self._inputs, self._settings, self._kept if self._settings.preserves_all else None
+        )
         for index, output in zip(self._subgraph.outputs, self._outputs, strict=True):
             output._become(runner.tensor(live[index]))
 
@@ -206,6 +223,17 @@ class Session(Frame):
             self._twin._exchange(tuple(each.numpy() for each in self._shadows or self._inputs), False)
             self._is_repeated = True
         return self._twin
+
+    def _time_nodes(self) -> dict[str, float]:
+        times: dict[str, float] = {}
+        self._environment.times = times
+        try:
+            seconds = self._time_steps(True)
+        finally:
+            self._environment.times = None
+        if self._plan and not self._plan.stop:
+            self._note_times(seconds, times)
+        return times
 
     def _view(self, index: int) -> NDArray[Any]:
         with self._lock:
@@ -279,4 +307,9 @@ def _is_of(array: NDArray[Any], element: ElementType) -> bool:
 
 
 def _persistent(types: list[TensorType], old: list[Tensor]) -> list[Tensor]:
-    return [old[i] if old and old[i].type == t and old[i].allocation_type == AllocationType.PERSISTENT else Tensor(t, AllocationType.PERSISTENT) for i, t in enumerate(types)]
+    return [
+        old[i]
+        if old and old[i].type == t and old[i].allocation_type == AllocationType.PERSISTENT
+        else Tensor(t, AllocationType.PERSISTENT)
+        for i, t in enumerate(types)
+    ]

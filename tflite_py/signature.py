@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from tflite_py._native.runtime import as_in_litert
 from tflite_py.details import Details, tensor_details
 from tflite_py.errors import InvalidArgumentError
 from tflite_py.graph.graph import Signature
@@ -26,7 +27,7 @@ class SignatureRunner:
 
     def __call__(self, /, **inputs: object) -> dict[str, NDArray[Any]]:
         outputs = self._session._exchange(self._in_order(inputs), False)
-        return {name: outputs[position] for name, position in self._output_positions}
+        return {name: as_in_litert(outputs[position]) for name, position in self._output_positions}
 
     def scan(self, /, **inputs: object) -> dict[str, NDArray[Any]]:
         """One call for each row of the inputs. Each output has a row for each call."""

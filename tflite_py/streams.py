@@ -38,7 +38,9 @@ class _Table:
 
     def rows(self, first: int, count: int) -> list[Tensor]:
         return [
-            Tensor(each._replace(shape=(count, *each.shape)), AllocationType.DYNAMIC, column.storage, first * each.nbytes)
+            Tensor(
+                each._replace(shape=(count, *each.shape)), AllocationType.DYNAMIC, column.storage, first * each.nbytes
+            )
             for each, column in zip(self.types, self.columns, strict=True)
         ]
 
@@ -88,7 +90,7 @@ class Streams:
         return self._net.model
 
     def __call__(self, /, *inputs: object, streams: Iterable[int] | None = None, **named: object) -> Any:
-        """One step. Each input has a row for each stream, or for each of `streams` in that order, as each output does."""
+        """One step. Inputs and outputs have a row for each stream, or for each of `streams` in that order."""
         session = self._session
         arrays = session._arrays(session._in_order(inputs, named) if named else inputs)
         chosen = None if streams is None else self._chosen(streams)
@@ -109,7 +111,9 @@ class Streams:
         """Puts one stream, or all, back to the state just after loading."""
         with self._net._lock:
             if self._table:
-                self._table.put(slice(None) if stream is None else self._checked(stream), self._net.variables._initial())
+                self._table.put(
+                    slice(None) if stream is None else self._checked(stream), self._net.variables._initial()
+                )
                 return
             for each in range(self._count) if stream is None else [self._checked(stream)]:
                 self._states[each] = self._fresh()

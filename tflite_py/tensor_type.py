@@ -45,7 +45,8 @@ class ElementType:
         if self.name in _NARROW_FLOATS:
             import ml_dtypes
 
-            return np.dtype(getattr(ml_dtypes, self.name))
+            scalar: type[np.generic] = getattr(ml_dtypes, self.name)
+            return np.dtype(scalar)
         return np.dtype("?" if self.kind == "b" else f"{self.kind}{self.size}")
 
     @cached_property
@@ -165,6 +166,10 @@ class TensorType(NamedTuple):
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.element.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:

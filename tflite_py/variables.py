@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflite_py._native.runtime import Context, ResourceVariable, Tensor, copy_values, new_variables, store_values, tensor_of
+from tflite_py._native.runtime import (
+    Context,
+    ResourceVariable,
+    Tensor,
+    copy_values,
+    new_variables,
+    store_values,
+    tensor_of,
+)
 from tflite_py.errors import InvalidArgumentError
 from tflite_py.graph.state import state_tensors
 from tflite_py.model import Model
@@ -106,7 +114,9 @@ class Variables(Mapping[str, ResourceVariable]):
         for variable, declared, tensor in zip(trial, self._model._variable_types, tensors, strict=True):
             # Only the element type is held to: the model itself may have assigned any shape.
             if tensor and declared and tensor.type.element is not declared.element:
-                raise InvalidArgumentError(f"variable {variable.name!r} holds {declared}, and cannot take {tensor.type}")
+                raise InvalidArgumentError(
+                    f"variable {variable.name!r} holds {declared}, and cannot take {tensor.type}"
+                )
             variable._store(tensor)
         state = dict(zip(self._model._keys, trial, strict=True))
         for key, variable in state.items():

@@ -7,4 +7,4 @@ from Cython import Tempita
 
 if __name__ == "__main__":
     template, output = map(Path, sys.argv[1:])
-    output.write_text(Tempita.sub(template.read_text()))
+    output.write_text(Tempita.sub(template.read_text()))  # type: ignore[no-untyped-call]

@@ -20,7 +20,10 @@ ARM_PACKAGES = (
     "python3.11-minimal libpython3.11-minimal libpython3.11-stdlib libpython3.11-dev libc6 libgcc-s1 libstdc++6 "
     "zlib1g libexpat1 libffi8 libssl3 libbz2-1.0 liblzma5"
 )
-ARM_WHEELS = "numpy flatbuffers pytest hypothesis ai-edge-litert==2.4.1 soundfile soxr pymicro-wakeword"
+ARM_WHEELS = (
+    "numpy flatbuffers ml_dtypes protobuf tabulate tqdm pillow matplotlib pytest hypothesis ai-edge-litert==2.4.1 "
+    "soundfile soxr pymicro-wakeword"
+)
 ARM_PLATFORMS = [f"manylinux_2_{minor}_aarch64" for minor in range(17, 37)]
 ARM_CPU = (
     "processor\t: {}\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\n"
@@ -44,7 +47,7 @@ def build(folder: Path, *options: str, **environment: str) -> str:
     """Installs the package in a folder of its own, and returns that for PYTHONPATH."""
     site = folder / "site"
     places = f"-Dpython.platlibdir={site}", f"-Dpython.purelibdir={site}"
-    run("meson", "setup", "--reconfigure", folder / "meson", *places, *options, **environment)
+    run("meson", "setup", "--reconfigure", folder / "meson", *places, *options, cwd=ROOT, **environment)
     run("meson", "install", "--quiet", "-C", folder / "meson")
     return str(site)
 
@@ -133,9 +136,8 @@ def main() -> int:
         for title, python, environment in CHECKS[name](options.folder.resolve() / name):
             print(f"== {title}", flush=True)
             commands = [[str(python), *shlex.split(arguments)] for arguments in options.run or ["-m pytest -q"]]
-            passed[title] = not any(
-                [subprocess.call(each, cwd=ROOT, env=os.environ | environment) for each in commands]
-            )
+            statuses = [subprocess.call(each, cwd=ROOT, env=os.environ | environment) for each in commands]
+            passed[title] = not any(statuses)
     print("\n".join(f"{'passed' if ok else 'FAILED'}: {title}" for title, ok in passed.items()))
     return 0 if all(passed.values()) else 1
 

@@ -1,3 +1,8 @@
+cpdef as_in_litert(cnp.ndarray array):
+    """A number with no axes is a numpy scalar there."""
+    return array if cnp.PyArray_NDIM(array) or cnp.PyArray_TYPE(array) == cnp.NPY_OBJECT else array[()]
+
+
 cdef class Executor:
     """The calls that a script makes on every step, with no Python frame.
 
@@ -12,7 +17,7 @@ cdef class Executor:
     cdef Storage arena
     cdef uintptr_t* addresses
     cdef list variables
-    cdef tuple variable_types # those that the program was made for
+    cdef tuple variable_types  # those that the program was made for
     cdef list tensors         # by the file's index; None where there is no value to give
     cdef list inputs
     cdef list outputs
@@ -93,9 +98,9 @@ cdef class Executor:
         self._is_fresh = True
         return 0
 
-    cdef inline int _call(self, double* seconds) except -1:
+    cdef inline int _call(self) except -1:
         self._begin()
-        self._run(seconds)
+        self._run(NULL)
         return self._end()
 
     def _repeat(self, list inputs, list outputs, Py_ssize_t count):
@@ -150,16 +155,15 @@ cdef class Executor:
         self._locate_variables()
         self._run(NULL)
 
-    def _time_steps(self):
-        """Runs the model once, and returns the seconds that each step took."""
-        cdef cnp.ndarray seconds
-        cdef cnp.npy_intp count
-        with self._lock:
-            self._get_ready()
-            count = self.program.step_count
-            seconds = cnp.PyArray_ZEROS(1, &count, cnp.NPY_DOUBLE, 0)
-            self._call(<double*>cnp.PyArray_DATA(seconds))
-        return seconds
+    def _time_steps(self, bint is_whole_call):
+        """Runs the program, and returns the seconds that each step took."""
+        if is_whole_call:
+            self._begin()
+        self._locate_variables()
+        cdef cnp.npy_intp count = self.program.step_count
+        cdef cnp.ndarray seconds = cnp.PyArray_ZEROS(1, &count, cnp.NPY_DOUBLE, 0)
+        self._run(<double*>cnp.PyArray_DATA(seconds))
+        return seconds.tolist()
 
     cpdef Tensor _tensor(self, Py_ssize_t index, Py_ssize_t subgraph_index=0):
         if subgraph_index == 0 and 0 <= index < len(self.tensors) and self.tensors[index] is not None:
@@ -183,7 +187,7 @@ cdef class Executor:
         """A copy of a tensor's value."""
         self._lock.acquire()
         try:
-            return self._tensor(tensor_index, subgraph_index).numpy()
+            return as_in_litert(self._tensor(tensor_index, subgraph_index).numpy())
         finally:
             self._lock.release()
 
@@ -191,7 +195,7 @@ cdef class Executor:
         """Runs the model on the inputs that were set. Other threads run meanwhile."""
         self._lock.acquire()
         try:
-            self._call(NULL)
+            self._call()
         finally:
             self._lock.release()
 
@@ -213,7 +217,7 @@ cdef class Executor:
                 values = self._fit(values, strict)
             for i in range(len(values)):
                 (<Tensor>self.inputs[i])._write(values[i])
-            self._call(NULL)
+            self._call()
             return [(<Tensor>tensor).numpy() for tensor in self.outputs]
         finally:
             self._lock.release()

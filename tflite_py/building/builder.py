@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-
 from tflite_py.building.draft import Draft
 from tflite_py.building.options import complete_options
 from tflite_py.building.symbol import Symbol, Variable
@@ -30,10 +29,11 @@ from tflite_py.tensors import tensor
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-    Given = Symbol | ArrayLike
+    Given = Symbol | Variable | ArrayLike
     Function = Callable[..., Given | Sequence[Given] | None]
 
 DEFAULT_SIGNATURE = "serving_default"
+_LEAST_VERSIONS = {"BROADCAST_TO": 2}  # that LiteRT registers
 _RESULTS_FROM_A_SUBGRAPH = ("WHILE", "IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE")
 
 
@@ -139,6 +139,7 @@ class Builder:
         *inputs: Given | None,
         dtype: DTypeLike | list[DTypeLike | None] | None = None,
         quantization: Quantization | list[Quantization | None] | None = None,
+        output_shape: Sequence[int | None] | None = None,
         intermediates: Sequence[Quantization | None] = (),
         custom_options: bytes | None = None,
         **options: Any,
@@ -146,18 +147,20 @@ class Builder:
         """Adds an operator, and returns its outputs.
 
         An input that is not a Symbol becomes a constant, and None leaves an optional one out. `dtype` and
-        `quantization` describe the outputs: all of them, or each in a list. The other keywords are the options.
+        `quantization` describe the outputs: all of them, or each in a list. `output_shape` is for an operator that
+        has no rule for it. The other keywords are the options.
         """
         name, rule, is_custom = self._find(operator)
         draft, symbols = self._draft, [None if value is None else self._symbol(value) for value in inputs]
         try:
-            node = Node(name, (), (), is_custom=is_custom)
+            node = Node(name, (), (), is_custom=is_custom, version=_LEAST_VERSIONS.get(name, 1))
             if is_custom:
                 encoded = write_options(name, options)
                 node = node._replace(custom_options=encoded if custom_options is None else custom_options)
             elif (checked := complete_options(rule.options_table, options)) and rule.options_table:
                 node = node._replace(options=(rule.options_table, checked))
-            results = self._outline(node, rule, symbols, _each(dtype), _each(quantization), intermediates)
+            shape = None if output_shape is None else TensorType.describe("bool", output_shape).shape
+            results = self._outline(node, rule, symbols, _declared(dtype, shape, quantization), intermediates)
         except Error as error:
             cause = f"{error} is not supported" if isinstance(error, UnsupportedError) else error
             raise type(error)(f"{name}: {cause}") from None
@@ -194,7 +197,9 @@ class Builder:
     def cond(self, condition: Given, then: Function, otherwise: Function | None = None) -> Any:
         """Runs one of two functions that take no arguments. Returns its Symbol, a list of them, or None."""
         flag, arms = self._symbol(condition), [self._traced(each or (lambda: None), []) for each in (then, otherwise)]
-        _check_alike("one branch returns {}, and the other {}", *([x.type for x in arm.outputs.values()] for arm in arms))
+        _check_alike(
+            "one branch returns {}, and the other {}", *([x.type for x in arm.outputs.values()] for arm in arms)
+        )
         captured = self._share_captured(*arms)
         numbers: dict[str, Any] = {"then_subgraph_index": self._add(arms[0]), "else_subgraph_index": self._add(arms[1])}
         results = self.multi_op("IF", flag, *captured, **numbers)
@@ -277,8 +282,7 @@ class Builder:
         node: Node,
         rule: Operator,
         symbols: list[Symbol | None],
-        dtypes: list[Any],
-        quantizations: list[Any],
+        described: list[Declared],
         intermediates: Sequence[Quantization | None],
     ) -> list[Value]:
         if not all(0 < number < len(self._drafts) for number in node.subgraphs):
@@ -290,9 +294,7 @@ class Builder:
                 givers = node.subgraphs[1:] if node.operator == "WHILE" else node.subgraphs
                 for results in zip(*(self._drafts[number].outputs.values() for number in givers), strict=False):
                     yield Declared(*results[0].type)._replace(shape=_either([each.shape for each in results]))
-            for position in itertools.count():
-                dtype, quantization = (each[min(position, len(each) - 1)] for each in (dtypes, quantizations))
-                yield Declared(None if dtype is None else ElementType.of(dtype), None, quantization)
+            yield from itertools.chain(described, itertools.repeat(described[-1]))
 
         def site() -> Site:
             values = [None if symbol is None else symbol._value for symbol in symbols]
@@ -308,7 +310,7 @@ class Builder:
         with self._inside(draft):
             draft.inputs = {str(number): self._declare(f"argument_{number}", each) for number, each in enumerate(types)}
             results = function(*draft.inputs.values())
-            listed = () if results is None else results if isinstance(results, (list, tuple)) else [results]
+            listed: Any = () if results is None else results if isinstance(results, (list, tuple)) else [results]
             draft.outputs = {str(number): self._symbol(each) for number, each in enumerate(listed)}
             for symbol in draft.outputs.values():
                 draft.index(symbol)
@@ -374,8 +376,16 @@ class Builder:
 _UNNAMED = "the first subgraph of a model that has no signature for it"
 
 
-def _each(given: object) -> list[Any]:
-    return [*given, None] if isinstance(given, list) else [given]
+def _declared(dtype: Any, shape: Shape | None, quantization: Any) -> list[Declared]:
+    """What the script says of each output. The last entry serves all the rest."""
+    count = max(len(each) if isinstance(each, list) else 0 for each in (dtype, quantization)) + 1
+    dtypes: list[Any]
+    dtypes, scalings = (
+        [*each, *[None] * count] if isinstance(each, list) else [each] * count for each in (dtype, quantization)
+    )
+    return [
+        Declared(None if dtypes[i] is None else ElementType.of(dtypes[i]), shape, scalings[i]) for i in range(count)
+    ]
 
 
 def _either(shapes: list[Shape]) -> Shape:

@@ -15,7 +15,7 @@ from tflite_py.tensor_type import BOOL, Quantization, Shape, TensorType, as_arra
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-    from tflite_py.building.builder import Builder
+    from tflite_py.building.builder import Builder, Given
 
 Index = int | slice | EllipsisType | None
 
@@ -63,8 +63,8 @@ class Symbol:
     def __iter__(self) -> NoReturn:
         raise TypeError(f"{self} is one tensor, and cannot be iterated: index it, or use the UNPACK operator")
 
-    def _alike(self, other: Symbol | ArrayLike) -> Symbol | ArrayLike:
-        return other if isinstance(other, Symbol) else as_array(other, self._value.element)
+    def _alike(self, other: Given) -> Given:
+        return other if isinstance(other, (Symbol, Variable)) else as_array(other, self._value.element)
 
     __add__, __radd__ = _binary("ADD")
     __sub__, __rsub__ = _binary("SUB")
@@ -106,8 +106,13 @@ class Symbol:
             raise InvalidArgumentError(f"an index is one Symbol, or ints, slices, ... and None, not {key!r}")
         bounds = [each if isinstance(each, slice) else slice(0, 0) for each in keys]
         is_single = [isinstance(each, (int, np.integer)) for each in keys]
-        starts = [each if single else bound.start or 0 for each, bound, single in zip(keys, bounds, is_single, strict=True)]
-        ends, steps = [bound.stop or 0 for bound in bounds], [1 if bound.step is None else bound.step for bound in bounds]
+        starts = [
+            each if single else bound.start or 0 for each, bound, single in zip(keys, bounds, is_single, strict=True)
+        ]
+        ends, steps = (
+            [bound.stop or 0 for bound in bounds],
+            [1 if bound.step is None else bound.step for bound in bounds],
+        )
         masks = {
             "begin_mask": [bound.start is None for bound in bounds],
             "end_mask": [bound.stop is None for bound in bounds],
@@ -128,7 +133,9 @@ class Variable:
     def _handle(self) -> Symbol:
         handles = self._builder._draft.handles
         if self._key not in handles:
-            handles[self._key] = self._builder.op("VAR_HANDLE", container=self._key.container, shared_name=self._key.name)
+            handles[self._key] = self._builder.op(
+                "VAR_HANDLE", container=self._key.container, shared_name=self._key.name
+            )
         return handles[self._key]
 
     def read(self) -> Symbol:
@@ -138,7 +145,8 @@ class Variable:
         """Python's numbers take the variable's type. A value of another type is refused."""
         stored = self._builder._stored.get(self._key)
         if not isinstance(value, Symbol):
-            value = self._builder.constant(as_array(value, stored and stored.element), stored and stored.quantization)
+            element, _, quantization = stored.type if stored else (None, (), None)
+            value = self._builder.constant(as_array(value, element), quantization)
         if stored and stored.element is not value._value.element:
             raise InvalidArgumentError(f"variable {self._key.name!r} holds {stored}, and cannot take {value.type}")
         self._builder.multi_op("ASSIGN_VARIABLE", self._handle(), value)

@@ -22,7 +22,17 @@ if TYPE_CHECKING:
 
 FORMAT = "tflite-py variables"
 VERSION = 1
-_DAMAGE = (zipfile.BadZipFile, zlib.error, ArithmeticError, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ArithmeticError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 class Checkpoint(NamedTuple):
@@ -36,7 +46,12 @@ def _entry(name: str, tensor: Tensor | None) -> dict[str, Any]:
     element, shape, scaling = tensor.type
     entry: dict[str, Any] = {"name": name, "type": element.name, "shape": shape}
     if scaling:
-        entry["quantization"] = [scaling.scales.tolist(), scaling.zero_points.tolist(), scaling.axis, scaling.block_size]
+        entry["quantization"] = [
+            scaling.scales.tolist(),
+            scaling.zero_points.tolist(),
+            scaling.axis,
+            scaling.block_size,
+        ]
     return entry
 
 
@@ -85,8 +100,13 @@ def _read_tensor(archive: zipfile.ZipFile, number: int, entry: dict[str, Any]) -
             raise ValueError(f"the strings of {entry['name']!r} do not add up")
         texts = [content[start:end] for start, end in zip([0, *ends], ends, strict=False)]
         array = np.array(texts, object).reshape(tensor_type.shape)
-    elif not tensor_type.element.size or (array.dtype, array.shape) != (_storable(tensor_type.dtype), tensor_type.shape):
-        raise ValueError(f"{entry['name']!r} is listed as {tensor_type}, but stored as {array.dtype}{list(array.shape)}")
+    elif not tensor_type.element.size or (array.dtype, array.shape) != (
+        _storable(tensor_type.dtype),
+        tensor_type.shape,
+    ):
+        raise ValueError(
+            f"{entry['name']!r} is listed as {tensor_type}, but stored as {array.dtype}{list(array.shape)}"
+        )
     tensor = Tensor(tensor_type, AllocationType.DYNAMIC)
     tensor._write_array(array.view(tensor_type.dtype))
     return tensor
@@ -100,7 +120,9 @@ def _read(file: BinaryIO) -> Checkpoint:
         if header["version"] != VERSION:
             raise ValueError(f"it has format version {header['version']!r}, and this tflite-py knows {VERSION}")
         entries = enumerate(header["variables"])
-        return Checkpoint(str(header["model"]), {str(each["name"]): _read_tensor(archive, n, each) for n, each in entries})
+        return Checkpoint(
+            str(header["model"]), {str(each["name"]): _read_tensor(archive, n, each) for n, each in entries}
+        )
 
 
 def read_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:

@@ -16,7 +16,14 @@ _TYPES = {
     **{10: "bool", 14: "bfloat16", 17: "uint16", 18: "complex128", 19: "float16", 20: "resource", 21: "variant"},
     **{22: "uint32", 23: "uint64"},
 }
-_KINDS = {"s": (2, "bytes"), "i": (3, "int64"), "f": (4, "float"), "b": (5, "bool"), "type": (6, "int32"), "shape": (7, "Shape")}
+_KINDS = {
+    "s": (2, "bytes"),
+    "i": (3, "int64"),
+    "f": (4, "float"),
+    "b": (5, "bool"),
+    "type": (6, "int32"),
+    "shape": (7, "Shape"),
+}
 # Each field's number, and its type; in a list if it repeats.
 _MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
     "Dimension": {"size": (1, "int64")},
@@ -29,13 +36,15 @@ _MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
 
 
 def _node_class() -> Any:
-    file, field_class = descriptor_pb2.FileDescriptorProto(name="node_def"), descriptor_pb2.FieldDescriptorProto
+    file: Any = descriptor_pb2.FileDescriptorProto(name="node_def")
     for name, fields in _MESSAGES.items():
         described = file.message_type.add(name=name)
         for field, (number, given) in fields.items():
             kind, label = (given[0], "LABEL_REPEATED") if isinstance(given, list) else (given, "LABEL_OPTIONAL")
-            typed = {"type": "TYPE_MESSAGE", "type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
-            described.field.append(field_class(name=field, number=number, label=label, **typed))
+            typed = (
+                {"type": "TYPE_MESSAGE", "type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
+            )
+            described.field.add(name=field, number=number, label=label, **typed)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Node"))
@@ -60,7 +69,9 @@ def decode_attributes(content: bytes) -> dict[str, Any]:
         node = _Node.FromString(content)
     except message.DecodeError as error:
         raise InvalidGraphError(f"its NodeDef is damaged: {error}") from None
-    return {_item("s", each.key): _item(field.name, item) for each in node.attr for field, item in each.value.ListFields()}
+    return {
+        _item("s", each.key): _item(field.name, item) for each in node.attr for field, item in each.value.ListFields()
+    }
 
 
 def _field(item: object) -> tuple[str, Any]:

@@ -23,7 +23,9 @@ def read_flexbuffer(content: bytes) -> Any:
             raise ValueError("they describe far more than they hold")
         if reference.IsMap:
             entries = reference.AsMap
-            return {entries.Keys[i].AsKey: value(flexbuffers.Vector.__getitem__(entries, i)) for i in range(len(entries))}
+            return {
+                entries.Keys[i].AsKey: value(flexbuffers.Vector.__getitem__(entries, i)) for i in range(len(entries))
+            }
         if reference.IsString:
             text = bytes(reference.AsStringBytes)
             work_left -= len(text)

@@ -161,7 +161,12 @@ def _with_block_scales(tensor: Declaration, tensors: list[Declaration]) -> Decla
     def numbers(index: int) -> NDArray[Any]:
         _, numbers_type, _, constant, obstacle, *_ = _item(tensors, index, "tensor")
         blocks = math.prod(shape) // size if size > 0 and shape and shape[-1] % size == 0 else 0
-        if obstacle or not constant or numbers_type.element not in REALS or not 0 < blocks == math.prod(numbers_type.shape):
+        if (
+            obstacle
+            or not constant
+            or numbers_type.element not in REALS
+            or not 0 < blocks == math.prod(numbers_type.shape)
+        ):
             raise InvalidModelError(f"tensor {tensor.name!r} is damaged: {numbers_type} does not fit its blocks")
         return Value(*numbers_type, constant).array().ravel()
 

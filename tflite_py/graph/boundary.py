@@ -30,4 +30,6 @@ def _converted(subgraph: Subgraph) -> Subgraph:
 
 def with_real_boundary(graph: Graph) -> Graph:
     entries = {0, *(signature.subgraph for signature in graph.signatures.values())} - graph.called
-    return graph._replace(subgraphs=[_converted(each) if n in entries else each for n, each in enumerate(graph.subgraphs)])
+    return graph._replace(
+        subgraphs=[_converted(each) if n in entries else each for n, each in enumerate(graph.subgraphs)]
+    )

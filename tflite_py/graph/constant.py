@@ -76,5 +76,5 @@ class Computed(Constant):
 
     def load(self) -> Storage:
         storage = Storage(self.size)
-        np.frombuffer(storage, np.uint8)[:] = self._compute().reshape(-1).view(np.uint8)
+        np.frombuffer(memoryview(storage), np.uint8)[:] = self._compute().reshape(-1).view(np.uint8)
         return storage

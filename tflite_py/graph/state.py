@@ -61,7 +61,7 @@ def generators(graph: Graph) -> dict[VariableKey, tuple[int, int]]:
 
 
 def initializers(graph: Graph) -> list[int]:
-    """The subgraphs that CALL_ONCE names, inner ones first. They run at the start, so scripts see the initial values."""
+    """The subgraphs that CALL_ONCE names, inner ones first. They run at once, so scripts see initial values."""
     found: dict[int, None] = {}
 
     def visit(subgraph: Subgraph) -> None:
@@ -99,6 +99,10 @@ def variable_names(keys: list[VariableKey]) -> tuple[str, ...]:
     def name(key: VariableKey) -> str:
         if key.kind == "resource":
             return "/".join(filter(None, key[1:]))
-        return key.name if key.kind == "tensor" else f"{key.kind} of {'generator' if key.kind == 'random' else 'table'} {key.name}"
+        return (
+            key.name
+            if key.kind == "tensor"
+            else f"{key.kind} of {'generator' if key.kind == 'random' else 'table'} {key.name}"
+        )
 
     return unique_names(map(name, keys))

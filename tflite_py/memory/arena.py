@@ -7,7 +7,7 @@ The largest buffer goes first, and each takes the lowest gap among those that ar
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from tflite_py._native.runtime import ALIGNMENT
 
@@ -19,18 +19,25 @@ class Buffer(Protocol):
     def nbytes(self) -> int: ...
 
 
+class Block(NamedTuple):
+    first: int  # the steps in which it is alive
+    last: int
+    offset: int
+    size: int
+
+
 B = TypeVar("B", bound=Buffer)
 
 
-def lay_out(uses: Sequence[Sequence[B]]) -> tuple[dict[B, int], int]:
-    """From the buffers that each step touches, to their offsets and the arena's size."""
+def lay_out(uses: Sequence[Sequence[B]]) -> tuple[dict[B, Block], int]:
+    """From the buffers that each step touches, to their places and the arena's size."""
     lifetimes: dict[B, tuple[int, int]] = {}
     for step, buffers in enumerate(uses):
         for buffer in buffers:
             lifetimes[buffer] = (lifetimes[buffer][0] if buffer in lifetimes else step), step
     sizes = {buffer: buffer.nbytes + -buffer.nbytes % ALIGNMENT for buffer in lifetimes}
     placed: list[list[tuple[int, int, int, int]]] = [[] for _ in range(len(uses) // _STEPS_PER_BUCKET + 1)]
-    offsets, arena_bytes = {}, 0
+    blocks, arena_bytes = {}, 0
     for buffer in sorted(sizes, key=sizes.__getitem__, reverse=True):
         (first, last), size, offset = lifetimes[buffer], sizes[buffer], 0
         buckets = placed[first // _STEPS_PER_BUCKET : last // _STEPS_PER_BUCKET + 1]
@@ -41,7 +48,7 @@ def lay_out(uses: Sequence[Sequence[B]]) -> tuple[dict[B, int], int]:
             if offset + size <= start:
                 break
             offset = max(offset, end)
-        offsets[buffer], arena_bytes = offset, max(arena_bytes, offset + size)
+        blocks[buffer], arena_bytes = Block(first, last, offset, size), max(arena_bytes, offset + size)
         for bucket in buckets:
             bucket.append((offset, offset + size, first, last))
-    return offsets, arena_bytes
+    return blocks, arena_bytes

@@ -34,7 +34,7 @@ class Placement:
         self._sharing, self._resident = sharing, resident
         self._regions = {owner: region for region, owner in enumerate(owners, FIRST_OWN_REGION)}
         roots = [[sharing.home(value)[0] for value in used] for used in uses]
-        self._offsets, self.arena_bytes = lay_out([[root for root in used if self._in_arena(root)] for used in roots])
+        self.blocks, self.arena_bytes = lay_out([[root for root in used if self._in_arena(root)] for used in roots])
         self.constant_bytes = sum({id(root): root.nbytes for used in roots for root in used if root.constant}.values())
         self.constants: list[Storage] = []  # those that have been given an address
 
@@ -47,8 +47,8 @@ class Placement:
         if root.constant:
             self.constants.append(self._resident(root.constant))
             return CONSTANTS, self.constants[-1].address + start + offset, stride
-        if root in self._offsets:
-            return ARENA, self._offsets[root] + start + offset, stride
+        if root in self.blocks:
+            return ARENA, self.blocks[root].offset + start + offset, stride
         return self._regions[root.variable or root], start + offset, stride
 
     def locate(self, value: Value) -> Location:

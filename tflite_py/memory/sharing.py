@@ -134,7 +134,9 @@ class _Sharer:
 
     def overwrite(self, tasks: list[Task]) -> None:
         last_use = {
-            self._root(value): position for position, task in enumerate(tasks) for value in (*task.inputs, *task.outputs)
+            self._root(value): position
+            for position, task in enumerate(tasks)
+            for value in (*task.inputs, *task.outputs)
         }
         for position, task in enumerate(tasks):
             output = task.output

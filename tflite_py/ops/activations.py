@@ -21,13 +21,13 @@ def _rectified(op: Site, source: Value, output: Value, name: str) -> Term:
     limits = stored_limits(output, *ACTIVATIONS[name])
     if op.scope.is_micro and name == "RELU6":  # Micro only clamps, whatever the output's scale
         return Term.of(source).wide().narrow(output.element, 0, stored_limits(source, 0, 6))
-    return stored_in(output, Scale.of(scale(source) / scale(output)).apply(steps_of(source)), limits)
+    return stored_in(output, Scale.of(op.scale(source) / op.scale(output)).apply(steps_of(source)), limits)
 
 
 def _leaky_relu(op: Site, source: Value, output: Value) -> Term:
-    x, slope = steps_of(source), np.float32(op.options["alpha"])
-    below = Scale.of(scale(source) * abs(slope) / scale(output)).apply(x if slope >= 0 else -x)
-    return stored_in(output, (x < 0).select(below, Scale.of(scale(source) / scale(output)).apply(x)))
+    x, slope = steps_of(source), np.float32(op.options["alpha"]) if op.scope.is_micro else op.options["alpha"]
+    below = Scale.of(op.scale(source) * abs(slope) / op.scale(output)).apply(x if slope >= 0 else -x)
+    return stored_in(output, (x < 0).select(below, Scale.of(op.scale(source) / op.scale(output)).apply(x)))
 
 
 def _hard_swish(op: Site, source: Value, output: Value) -> Term:

@@ -71,22 +71,20 @@ def _sum(op: Site, left: Value, right: Value, output: Value, function: str) -> T
     return Scale.of(step / float(scale(output))).apply(x.arithmetic(function, y))
 
 
-def _product(op: Site, left: Value, right: Value, output: Value) -> Term:
+def _product(_: Site, left: Value, right: Value, output: Value) -> Term:
     product = steps_of(left, output.shape) * steps_of(right, output.shape)
     if output.element is not left.element:  # the last step of an old quantized LSTM: from Q0 to Q0
         return shift_right((product + (1 << 14)) >> 15, 8)
-    if op.scope.is_micro:
-        return Scale.of(float(scale(left)) * float(scale(right)) / float(scale(output))).apply(product)
-    return Scale.of(scale(left) * scale(right) / scale(output)).apply(product)
+    return Scale.of(float(scale(left)) * float(scale(right)) / float(scale(output))).apply(product)
 
 
-def _quotient(_: Site, left: Value, right: Value, output: Value) -> Term:
+def _quotient(op: Site, left: Value, right: Value, output: Value) -> Term:
     """By the divisor's reciprocal, with both sides first shifted to fill 32 bits."""
     a, b = steps_of(left, output.shape), steps_of(right, output.shape)
     a, b = a * (b / abs(b)), abs(b)  # this reports a zero
     b_room, a_room = leading_zeros(b), leading_zeros(a ^ (a >> 31)) - 1
     reciprocal = LONG.reciprocal((b.cast(INT64) << b_room.cast(INT64)) - (1 << 31)).cast(INT32)
-    ratio = Scale.of(scale(left) / (scale(right) * scale(output)))
+    ratio = Scale.of(op.scale(left) / (op.scale(right) * op.scale(output)))
     exponent = b_room - a_room + (ratio.exponent - 31)
     steps = rescale(rescale(a, reciprocal, a_room), Term.number(ratio.multiplier, INT32), exponent)
     return (exponent >= -31).select(steps, 0)
@@ -98,9 +96,9 @@ def _squared_difference(_: Site, left: Value, right: Value, output: Value) -> Te
     return Scale.of(step * step / float(scale(output))).apply(difference * difference)
 
 
-def _prelu(op: Site, source: Value, slopes: Value, output: Value) -> Term:
-    x, number = steps_of(source, output.shape), float if op.scope.is_micro else scale(source).dtype.type
-    input_scale, slope_scale, output_scale = (number(scale(value)) for value in (source, slopes, output))
+def _prelu(_: Site, source: Value, slopes: Value, output: Value) -> Term:
+    x = steps_of(source, output.shape)
+    input_scale, slope_scale, output_scale = (float(scale(value)) for value in (source, slopes, output))
     below = Scale.of(input_scale * slope_scale / output_scale).apply(x * steps_of(slopes, output.shape))
     return (x < 0).select(below, Scale.of(input_scale / output_scale).apply(x))
 

@@ -88,7 +88,10 @@ def _choice(op: Site, subgraphs: Sequence[int], chosen: Callable[[int], int]) ->
             return _traced_alone(op, subgraphs[first], arguments, work)
         is_flag = selector.element is BOOL
         flag = selector if is_flag else work.compute(Term.of(selector).equals(first).narrow(BOOL), ())
-        arms = (lambda arm: _traced_alone(op, subgraphs[first], arguments, arm), lambda arm: from_branch(first + 1, arm))
+        arms = (
+            lambda arm: _traced_alone(op, subgraphs[first], arguments, arm),
+            lambda arm: from_branch(first + 1, arm),
+        )
         return _branch(op, work, flag, arms)
 
     def trace(work: Work) -> list[Value]:
@@ -141,7 +144,9 @@ def _native_loop(op: Site, work: Work, initial: list[Value], carried: list[int],
     def body(work: Work, values: list[Value]) -> list[Value]:
         results = _traced_alone(op, subgraphs[1], merged(values), work)
         unlike = {i: results[i].type for i in carried if results[i].type[:2] != initial[i].type[:2]}
-        if unlike and all(initial[i].element is VARIANT and new.shape[:1] == initial[i].shape for i, new in unlike.items()):
+        if unlike and all(
+            initial[i].element is VARIANT and new.shape[:1] == initial[i].shape for i, new in unlike.items()
+        ):
             raise _ListTakesShape(unlike)
         if unlike or any(results[i].variable != initial[i].variable for i in carried):
             raise NotStatic
@@ -173,4 +178,6 @@ def while_(op: Site) -> Lowering:
                 return values
             values = caller.call(turn, values)
 
-    return _natively_or_later(op, len(initial), lambda work: _native_loop(op, work, initial, carried, [test, turn]), Later(later))
+    return _natively_or_later(
+        op, len(initial), lambda work: _native_loop(op, work, initial, carried, [test, turn]), Later(later)
+    )

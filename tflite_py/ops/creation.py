@@ -51,9 +51,12 @@ def range_(op: Site) -> Lowering:
     if op.guesses:
         op.output((UNKNOWN,), element)
         return nothing
-    start, limit, delta = (op.scalar(i, element) and op.known(i).reshape(())[()] for i in range(3))
+    start, limit, delta = (op.known(i, op.scalar(i, element).element).flat[0] for i in range(3))
     span = (limit - start) / delta if element is FLOAT32 and delta else 0
-    op.require(delta and math.isfinite(span) and (start == limit or (start < limit) == (delta > 0)), f"it cannot count from {start} to {limit} by {delta}")
+    op.require(
+        delta and math.isfinite(span) and (start == limit or (start < limit) == (delta > 0)),
+        f"it cannot count from {start} to {limit} by {delta}",
+    )
     count = math.ceil(span) if element is FLOAT32 else -((int(start) - int(limit)) // int(delta))
     output = op.output((count,), element)
 

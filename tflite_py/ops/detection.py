@@ -39,12 +39,16 @@ def _suppress(work: Work, inputs: list[Value], outputs: list[Value], is_detectio
 
 def _non_max_suppression(op: Site, is_soft: bool) -> Lowering:
     boxes, scores, (capacity,) = op.input(0, FLOAT32, rank=2), op.input(1, FLOAT32, rank=1), op.sizes(2, 1)
-    op.require(agree(boxes.shape[1], 4) and agree(boxes.shape[0], scores.shape[0]), f"{boxes} does not go with {scores}")
+    op.require(
+        agree(boxes.shape[1], 4) and agree(boxes.shape[0], scores.shape[0]), f"{boxes} does not go with {scores}"
+    )
     limits = [op.scalar(position, FLOAT32) for position in range(3, 5 + is_soft)] + [Value.zeros(FLOAT32, ())]
     chosen = op.output((capacity,), INT32)
     ratings = op.output((capacity,), FLOAT32) if is_soft else Value(FLOAT32, (capacity,))
     outputs = [chosen, ratings, op.output((), INT32)]
-    return lambda work: _suppress(work, [boxes, scores, work.join([View.of(x, (1,)) for x in limits], 0)], outputs, False)
+    return lambda work: _suppress(
+        work, [boxes, scores, work.join([View.of(x, (1,)) for x in limits], 0)], outputs, False
+    )
 
 
 builtin("NON_MAX_SUPPRESSION_V4", inputs=5, types="float32")(partial(_non_max_suppression, is_soft=False))
@@ -111,16 +115,20 @@ def detection_postprocess(op: Site) -> Lowering:
     encodings, scores = (op.input(position, FLOAT32, *BYTES, rank=3) for position in (0, 1))
     anchors, options = op.input(2, FLOAT32, *BYTES, rank=2), op.options
     check_quantized(encodings, scores, anchors)
-    capacity, per_box, classes = (int(number(options, name)) for name in ("max_detections", "max_classes_per_detection", "num_classes"))
+    capacity, per_box, classes = (
+        int(number(options, name)) for name in ("max_detections", "max_classes_per_detection", "num_classes")
+    )
     per_class, boxes = min(capacity, int(number(options, "detections_per_class", 100))), anchors.shape[0]
     is_regular = number(options, "use_regular_nms", 0)
     op.require(min(capacity, per_box, classes, per_class if is_regular else 1) > 0, "its counts must be positive")
     fits = all(map(agree, (*encodings.shape[:2], *scores.shape[:2], anchors.shape[1]), (1, boxes, 1, boxes, 4)))
-    fits &= boxes and encodings.shape[2] not in range(4) and scores.shape[2] in (classes, classes + 1, UNKNOWN)
+    fits &= boxes != 0 and encodings.shape[2] not in range(4) and scores.shape[2] in (classes, classes + 1, UNKNOWN)
     op.require(fits, f"{encodings}, {scores} and {anchors} do not go together")
     slots = capacity * per_box
     outputs = [op.output(shape, FLOAT32) for shape in ((1, slots, 4), (1, slots), (1, slots), (1,))]
-    limits = Value.of(np.array([number(options, f"nms_{name}_threshold") for name in ("iou", "score")] + [0], np.float32))
+    limits = Value.of(
+        np.array([number(options, f"nms_{name}_threshold") for name in ("iou", "score")] + [0], np.float32)
+    )
 
     def lower(work: Work) -> None:
         corners = _corners(work, op, encodings, anchors)
@@ -128,7 +136,9 @@ def detection_postprocess(op: Site) -> Lowering:
         if is_regular:
             chosen, labels, ratings, count = _each_class(work, corners, foreground, limits, capacity, per_class)
         else:
-            chosen, labels, ratings, count = _best_classes(work, corners, foreground, limits, capacity, min(per_box, classes))
+            chosen, labels, ratings, count = _best_classes(
+                work, corners, foreground, limits, capacity, min(per_box, classes)
+            )
         rows, columns = chosen.shape
         layout = (slots, 1) if is_regular else (capacity, per_box)
         for found, output in zip((_take(work, corners, chosen), labels, ratings), outputs, strict=False):

@@ -16,17 +16,15 @@ from tflite_py.tensor_type import FLOAT32, FLOAT64, INT8, INT16, INT32, INT64
 _RSQRT_SHIFT = 20
 
 
-def _abs(_: Site, source: Value, output: Value) -> Term:
-    return stored_in(output, Scale.of(scale(source) / scale(output)).apply(abs(steps_of(source))))
-
-
-def _neg(_: Site, source: Value, output: Value) -> Term:
-    return stored_in(output, Scale.of(float(scale(source)) / float(scale(output))).apply(-steps_of(source)))
+def _abs(op: Site, source: Value, output: Value) -> Term:
+    return stored_in(output, Scale.of(op.scale(source) / op.scale(output)).apply(abs(steps_of(source))))
 
 
 def _log(op: Site, x: Term) -> Term:
     output = op.outputs[0]
-    return (x > 0).select(libm("log", x), float(np.float32(output.element.limits[0] - zero_point(output)) * scale(output)))
+    return (x > 0).select(
+        libm("log", x), float(np.float32(output.element.limits[0] - zero_point(output)) * scale(output))
+    )
 
 
 def _sqrt(_: Site, source: Value, output: Value) -> Term:
@@ -46,7 +44,7 @@ def _rsqrt(op: Site, source: Value, output: Value) -> Term:
 
 
 unary("ABS", lambda _, x: abs(x), _abs, others=(INT32, INT64, INT16))
-unary("NEG", lambda _, x: -x, _neg, others=(INT32, INT64, INT16, INT8))
+unary("NEG", lambda _, x: -x, others=(INT32, INT64, INT16, INT8))
 unary("SIGN", lambda _, x: ((x > 0) - (x < 0)).cast(x.element), others=(FLOAT64, INT32, INT64))
 unary("SQUARE", lambda _, x: x * x, others=(INT32,))
 unary("SQRT", quantized=_sqrt)

@@ -42,10 +42,14 @@ def gather_nd(op: Site) -> Lowering:
 def _update(op: Site, starts: Value, stray: int) -> Lowering:
     target = op.input(0)
     update, rank = op.same_type(1, target), len(target.shape)
-    fits = len(update.shape) == rank and all(a <= b or b == UNKNOWN for a, b in zip(update.shape, target.shape, strict=True))
+    fits = len(update.shape) == rank and all(
+        a <= b or b == UNKNOWN for a, b in zip(update.shape, target.shape, strict=True)
+    )
     op.require(fits, f"{update} does not fit in {target}")
     output = op.rearranged(target, target.shape)
-    return lambda work: work.add(Put(Slices.of(target, update.shape, starts, stray, range(starts.size)), update, output))
+    return lambda work: work.add(
+        Put(Slices.of(target, update.shape, starts, stray, range(starts.size)), update, output)
+    )
 
 
 @builtin("DYNAMIC_UPDATE_SLICE", inputs=3)

@@ -103,7 +103,10 @@ def mirror_pad(op: Site) -> Lowering:
         for axis, (before, after) in reversed(list(enumerate(margins))):
             if before or after:
                 view, size = View.of(result), result.shape[axis]
-                head, tail = view.slice(axis, before - 1 + skipped, before, -1), view.slice(axis, size - 1 - skipped, after, -1)
+                head, tail = (
+                    view.slice(axis, before - 1 + skipped, before, -1),
+                    view.slice(axis, size - 1 - skipped, after, -1),
+                )
                 result = work.join([head, view, tail], axis)
         work.reshape(result, output)
 

@@ -47,7 +47,10 @@ def _find(work: Work, keys: Value, values: Value, wanted: Value, default: Value,
     keys, wanted = work.widen(keys), work.widen(wanted)
     places = work.compute((Term.of(search(work, keys, wanted)) - 1).maximum(0), (wanted.size,))
     is_found = Term.of(work.add(Gather(keys, places, 0, 0, keys.like(places.shape)))).equals(Term.of(wanted))
-    found, shape = work.add(Gather(values, places, 0, 0, output.like(output.shape))), (wanted.size, output.size // wanted.size)
+    found, shape = (
+        work.add(Gather(values, places, 0, 0, output.like(output.shape))),
+        (wanted.size, output.size // wanted.size),
+    )
     rows = Term.of(View.of(work.compute(is_found, places.shape), (wanted.size, 1)), shape)
     work.compute(rows.select(Term.of(found), Term.of(View.of(default, ()), shape)), output)
     return is_found
@@ -63,7 +66,10 @@ def hashtable(op: Site) -> Lowering:
 def hashtable_import(op: Site) -> Lowering:
     """As in LiteRT, only the first import counts."""
     key, keys, values = handle(op, "keys"), op.input(1, *_ENTRIES), op.input(2, *_ENTRIES)
-    op.require(len(keys.shape) == len(values.shape) and all(map(agree, keys.shape, values.shape)), f"{keys} does not go with {values}")
+    op.require(
+        len(keys.shape) == len(values.shape) and all(map(agree, keys.shape, values.shape)),
+        f"{keys} does not go with {values}",
+    )
 
     def store(caller: Caller, operands: list[Operand]) -> list[Operand]:
         for kind, operand in zip(("keys", "values"), operands[1:], strict=True):
@@ -82,7 +88,9 @@ def hashtable_find(op: Site) -> Lowering:
         key = handle(op, "keys")
         return Later(lambda caller, _: [caller.state[key].tensor])  # which raises
     keys, values = table
-    op.require((keys.element, values.element) == (wanted.element, default.element), f"the table maps {keys} to {values}")
+    op.require(
+        (keys.element, values.element) == (wanted.element, default.element), f"the table maps {keys} to {values}"
+    )
     if not keys.size:
         return lambda work: work.fill(default, output)
     return lambda work: _find(work, control.read(work, keys), control.read(work, values), wanted, default, output)

@@ -43,7 +43,9 @@ class _Direction:
         is_diagonal = is_float and len(op.input(first + 4 + OUTPUT).shape) == 1
         self.width = width = cells if is_diagonal else op.input(first + 4 + OUTPUT, rank=2).shape[1]
 
-        def by_gate(start: int | None, shape: Shape, elements: tuple[ElementType, ...], is_needed: bool = False) -> dict[int, Value]:
+        def by_gate(
+            start: int | None, shape: Shape, elements: tuple[ElementType, ...], is_needed: bool = False
+        ) -> dict[int, Value]:
             if start is None or not (is_needed or op.optional(start + OUTPUT)):
                 return {}
             return {gate: shaped(op, start + gate, shape, *elements) for gate in gates}
@@ -54,7 +56,9 @@ class _Direction:
         if op.optional(first + 15):
             bias = op.optional(first + 16) and shaped(op, first + 16, (width,), *biases)
             projection = Weights.of(shaped(op, first + 15, (width, cells), *matrices), bias)
-        op.require(projection or agree(width, cells), f"with no projection, its {cells} cells cannot give {width} outputs")
+        op.require(
+            projection or agree(width, cells), f"with no projection, its {cells} cells cannot give {width} outputs"
+        )
         self.tensors = Tensors(
             by_gate(first, (cells, source.shape[-1]), matrices, is_needed=True),
             by_gate(first + 4, (cells,) if is_diagonal else (cells, width), matrices, is_needed=True),

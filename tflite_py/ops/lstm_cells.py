@@ -105,7 +105,7 @@ def _clipped(x: Term, limit: float) -> Term:
 
 
 def _in_steps(limit: float, value: Value) -> int:
-    return int(min(np.float32(limit) / scale(value), value.element.limits[1])) if limit > 0 else 0
+    return int(min(float(np.float32(limit) / scale(value)), value.element.limits[1])) if limit > 0 else 0
 
 
 def _memory_exponent(hidden: Value, memory: Value) -> int:
@@ -123,12 +123,16 @@ class IntegerCell(Cell):
         found = self.op.intermediates
         if len(found) != 5 or not found[4] or (self.tensors.norms and not all(found[gate] for gate in self.gates)):
             raise UnsupportedError("integer inputs without the quantization of 5 intermediates")
-        return {gate: each.scales[0] if self.tensors.norms and (each := found[gate]) else _GATE_SCALE for gate in self.gates}
+        return {
+            gate: each.scales[0] if self.tensors.norms and (each := found[gate]) else _GATE_SCALE for gate in self.gates
+        }
 
     def _rescaled(self, work: Work, source: Value, weights: Weights) -> Term:
         sums, gate_scales = dense(work, source, weights), np.repeat(list(self._gate_scales().values()), self.shape[1])
         reals = weights.channel_scales(sums.shape[-1])[:, 0] * scale(source) / gate_scales
-        factors = (Term.of(Value.of(each.astype(np.int32)), sums.shape) for each in split_multipliers(reals.astype(float)))
+        factors = (
+            Term.of(Value.of(each.astype(np.int32)), sums.shape) for each in split_multipliers(reals.astype(float))
+        )
         return rescale(Term.of(sums), *factors)
 
     def project(self, work: Work, source: Value, auxiliary: Value | None) -> Value:
@@ -144,7 +148,7 @@ class IntegerCell(Cell):
         total, square_total = (reduce(work, each, [1], Fold.SUM) for each in (whole, squares))
         average = Term.of(total) * 1024 / width
         variance = ((Term.of(square_total) * (2**20 // width) - average * average) / 2**20).cast(INT32)
-        guard = max(1, int(min(10000 * scale(weights), 2**30)))
+        guard = max(1, int(min(float(10000 * scale(weights)), 2**30)))
         by_row = average.cast(INT32), *inverse_sqrt((variance > 0).select(variance, guard))
         centre, multiplier, exponent = (Term.of(work.compute(each, total.shape), self.shape) for each in by_row)
         standard = rescale(Term.of(whole).cast(INT32) * 1024 - centre, multiplier, exponent)
@@ -181,8 +185,8 @@ class IntegerCell(Cell):
         self.op.require(-128 <= zero <= 127, "an intermediate's zero point is out of range")
         if not projection:
             return work.compute(steps.narrow(INT8, zero), self.hidden.like(self.shape))
-        # LiteRT takes the zero point away here, and then again in the product.
-        narrow = work.compute(steps.narrow(INT8, -zero), Value(INT8, self.shape, Quantization(inner.scales[0], zero)))
+        # LiteRT stores these with the opposite zero point, which decides where they saturate.
+        narrow = work.compute(steps.narrow(INT8, -zero), Value(INT8, self.shape, Quantization(inner.scales[0], -zero)))
         sums, limit = dense(work, narrow, projection), _in_steps(self.op.options["proj_clip"], self.op.outputs[0])
         ratio = Scale.of(scale(projection.values) * inner.scales[0] / scale(self.hidden))
         result = stored_in(self.hidden, ratio.apply(Term.of(sums)), (-limit, limit) if limit else None)
@@ -211,7 +215,9 @@ class MicroCell(Cell):
         kept = Scale.of(2.0**-15).apply(opened[FORGET] * Term.of(memory).wide()).clamp(*INT16.limits)
         fresh = Scale.of(2.0**-30 / float(scale(memory))).apply(opened[INPUT] * opened[CELL]).clamp(*INT16.limits)
         limit = _in_steps(self.op.options["cell_clip"], memory)
-        memory = work.compute((kept + fresh).narrow(INT16, 0, (-limit, limit) if limit else None), memory.like(self.shape))
+        memory = work.compute(
+            (kept + fresh).narrow(INT16, 0, (-limit, limit) if limit else None), memory.like(self.shape)
+        )
         tripled, shift = Term.of(memory).wide() * 3, 12 + exponent
         squashed = tanh_16(tripled << shift if shift >= 0 else (tripled + (1 << -shift - 1)) >> -shift)
         steps = Scale.of(2.0**-30 / float(scale(hidden))).apply(opened[OUTPUT] * squashed)

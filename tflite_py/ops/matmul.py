@@ -48,7 +48,9 @@ def multiply(work: Work, left: View, right: View, output: Value, arithmetic: Ari
         return work.add(task)
     quantization = right.value.quantization if right.value.element.is_integer else None
     weights = Weights(work.copy(_swapped(right)), None, quantization.scales[:, np.newaxis] if quantization else None)
-    return linear(work, source, weights, output, geometry, _NO_LIMITS if is_float else stored_limits(output), arithmetic)
+    return linear(
+        work, source, weights, output, geometry, _NO_LIMITS if is_float else stored_limits(output), arithmetic
+    )
 
 
 def _matrices(shape: Shape, is_transposed: bool) -> Shape:

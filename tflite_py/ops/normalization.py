@@ -32,7 +32,9 @@ def l2_normalization(op: Site) -> Lowering:
         if source.element is FLOAT32:
             norms = work.compute(Term.of(squares).apply("sqrt").clamp(1e-6, float("inf")), squares.shape)
             return work.compute(x / Term.of(norms, shape), output)
-        multiplier, exponent = (Term.of(work.compute(each, squares.shape), shape) for each in inverse_sqrt(Term.of(squares)))
+        multiplier, exponent = (
+            Term.of(work.compute(each, squares.shape), shape) for each in inverse_sqrt(Term.of(squares))
+        )
         # The output counts 128ths. The two references scale up on either side of the rounding.
         if source.element is UINT8:
             return work.compute(rescale(x << 7, multiplier, exponent).narrow(UINT8, 128), output)

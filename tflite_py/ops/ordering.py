@@ -42,7 +42,9 @@ builtin("ARG_MIN", "ArgMinOptions", inputs=2, types="real, bool")(partial(_extre
 @builtin("TOPK_V2", inputs=2, types="real")
 def top_k(op: Site) -> Lowering:
     source, (count,) = op.input(0, *_ORDERED), op.sizes(1, 1)
-    op.require(source.shape and (count <= source.shape[-1] or source.shape[-1] == UNKNOWN), f"{source} has no top {count}")
+    op.require(
+        source.shape and (count <= source.shape[-1] or source.shape[-1] == UNKNOWN), f"{source} has no top {count}"
+    )
     shape, axis = (*source.shape[:-1], count), len(source.shape) - 1
     values, indices = op.rearranged(source, shape), op.output(shape, INT32, INT16)
 

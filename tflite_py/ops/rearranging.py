@@ -33,7 +33,9 @@ def tile(op: Site) -> Lowering:
 @builtin("BROADCAST_TO", inputs=2)
 def broadcast_to(op: Site) -> Lowering:
     source, shape = op.input(0), op.sizes(1)
-    op.require(UNKNOWN in source.shape or broadcast(source.shape, shape) == shape, f"{source} cannot become {list(shape)}")
+    op.require(
+        UNKNOWN in source.shape or broadcast(source.shape, shape) == shape, f"{source} cannot become {list(shape)}"
+    )
     output = op.rearranged(source, shape)
     return lambda work: work.copy(View.of(source).broadcast(shape), output)
 
@@ -133,7 +135,9 @@ def batch_to_space(op: Site) -> Lowering:
     def lower(work: Work) -> None:
         n = len(blocks)
         order = (n, *chain.from_iterable((n + 1 + i, i) for i in range(n)))
-        view = View.of(work.copy(View.of(source, (*blocks, batch, *source.shape[1:])).transpose(order), (batch, *sizes)))
+        view = View.of(
+            work.copy(View.of(source, (*blocks, batch, *source.shape[1:])).transpose(order), (batch, *sizes))
+        )
         for axis, ((before, _), size) in enumerate(zip(crops, kept, strict=True), 1):
             view = view.slice(axis, before, size)
         work.copy(view, output)
@@ -162,7 +166,7 @@ def matrix_diag(op: Site) -> Lowering:
     diagonal = op.input(0)
     op.require(diagonal.shape, "its input must have at least one dimension")
     output = op.rearranged(diagonal, (*diagonal.shape, diagonal.shape[-1]))
-    return lambda work: _with_diagonal(work, work.fill(zero_of(output), output.shape), diagonal, output)
+    return lambda work: _with_diagonal(work, work.fill(Value.zeros(output.element, ()), output.shape), diagonal, output)
 
 
 @builtin("MATRIX_SET_DIAG", inputs=2)

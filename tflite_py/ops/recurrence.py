@@ -48,7 +48,9 @@ class Timing(NamedTuple):
         return work.copy(view if self.is_time_major else view.transpose((1, 0, 2)))
 
     def store(self, work: Work, histories: Sequence[Value], output: Value) -> None:
-        work.join([View.of(each).transpose((0, 1, 2) if self.is_time_major else (1, 0, 2)) for each in histories], 2, output)
+        work.join(
+            [View.of(each).transpose((0, 1, 2) if self.is_time_major else (1, 0, 2)) for each in histories], 2, output
+        )
 
 
 def activation(op: Site) -> Callable[[Term], Term]:
@@ -68,7 +70,9 @@ def hybrid(op: Site) -> Arithmetic:
 
 def shaped(op: Site, position: int, shape: Shape, *elements: ElementType) -> Value:
     value = op.input(position, *elements, rank=len(shape))
-    op.require(all(map(agree, value.shape, shape)) and 0 not in value.shape, f"input {position} is {value}, not {list(shape)}")
+    op.require(
+        all(map(agree, value.shape, shape)) and 0 not in value.shape, f"input {position} is {value}, not {list(shape)}"
+    )
     if value.element.size == 1 and check_channels(value, 0).block_size:
         raise UnsupportedError("blockwise weights")
     return value

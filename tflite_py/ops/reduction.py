@@ -90,11 +90,15 @@ builtin("MEAN", "ReducerOptions", inputs=2, types="real, quantized")(
     partial(_reduce, elements=_ORDERED, fold=Fold.SUM, is_mean=True)
 )
 for _name, _fold in (("REDUCE_ANY", Fold.MAXIMUM), ("REDUCE_ALL", Fold.MINIMUM)):
-    builtin(_name, "ReducerOptions", inputs=2, types="bool")(partial(_reduce, elements=(BOOL,), fold=_fold, is_mean=False))
+    builtin(_name, "ReducerOptions", inputs=2, types="bool")(
+        partial(_reduce, elements=(BOOL,), fold=_fold, is_mean=False)
+    )
 
 
 @builtin("CUMSUM", "CumsumOptions", inputs=2, types="real")
 def cumsum(op: Site) -> Lowering:
     source, options = op.input(0, *REALS), op.options
     (axis,), output = op.axes(1, len(source.shape), 1), op.rearranged(source, source.shape)
-    return lambda work: work.cast(running_sum(work, work.widen(source), axis, options["exclusive"], options["reverse"]), output)
+    return lambda work: work.cast(
+        running_sum(work, work.widen(source), axis, options["exclusive"], options["reverse"]), output
+    )

@@ -138,7 +138,9 @@ builtin = Dialect(
     *("control", "creation", "lstm", "rnn", "ordering", "rearranging", "signal", "normalization", "scattering"),
     *("detection", "lookup", "random", "text", "stablehlo"),
 )
-custom = Dialect("detection", "mediapipe", "signal", "flex.lists", "flex.maths", "flex.shapes", "flex.windows", "flex.checkpoints")
+custom = Dialect(
+    "detection", "mediapipe", "signal", "flex.lists", "flex.maths", "flex.shapes", "flex.windows", "flex.checkpoints"
+)
 
 
 def nothing(_: Work) -> None:

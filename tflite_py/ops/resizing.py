@@ -58,7 +58,9 @@ def resize_bilinear(op: Site) -> Lowering:
     def lower(work: Work) -> Value:
         if source.shape == output.shape:
             return work.reshape(source, output)
-        rows, columns = (_samples(op, source.shape[i], output.shape[i], source.element in (INT8, INT16)) for i in (1, 2))
+        rows, columns = (
+            _samples(op, source.shape[i], output.shape[i], source.element in (INT8, INT16)) for i in (1, 2)
+        )
         return work.add(Bilinear(source, rows, columns, output))
 
     return lower
@@ -81,7 +83,10 @@ def resize_nearest_neighbor(op: Site) -> Lowering:
         batch, height, width, channels = source.shape
         rows, columns = (_nearest(op, source.shape[axis], output.shape[axis]) for axis in (1, 2))
         down, across = rows.size // height, columns.size // width
-        if all(np.array_equal(picks, np.arange(n).repeat(k)) for picks, n, k in ((rows, height, down), (columns, width, across))):
+        if all(
+            np.array_equal(picks, np.arange(n).repeat(k))
+            for picks, n, k in ((rows, height, down), (columns, width, across))
+        ):
             pixels = View.of(source, (batch, height, 1, width, 1, channels))
             return work.add(Copy.of(pixels.broadcast((batch, height, down, width, across, channels)), output))
         wide = work.add(Gather(source, Value.of(columns), 2, 0, source.like((batch, height, columns.size, channels))))

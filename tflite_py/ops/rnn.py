@@ -69,8 +69,8 @@ builtin("UNIDIRECTIONAL_SEQUENCE_RNN", "SequenceRNNOptions", inputs=5, types=TYP
 def bidirectional_rnn(op: Site) -> Lowering:
     source, backward_source, auxiliary = two_sources(op, 9, 10)
     timing = Timing.of(op, source, 3)
-    forward = _Direction(op, source, timing, 1, auxiliary and (auxiliary, 10))
-    backward = _Direction(op, backward_source, timing, 5, auxiliary and (auxiliary, 11))
+    forward = _Direction(op, source, timing, 1, (auxiliary, 10) if auxiliary else None)
+    backward = _Direction(op, backward_source, timing, 5, (auxiliary, 11) if auxiliary else None)
     widths = forward.width, backward.width
     return both_ways(op, timing, widths, lambda work: [forward.run(work), backward.run(work, is_reversed=True)])
 
@@ -92,7 +92,7 @@ def svdf(op: Site) -> Lowering:
     def lower(work: Work) -> None:
         latest, shape = dense(work, source, Weights.of(features), None, hybrid(op)), (batch, filters, length)
         if not is_float:
-            steps = Scale.of(scale(source) * scale(features) / scale(stored)).apply(Term.of(latest))
+            steps = Scale.of(op.scale(source) * op.scale(features) / op.scale(stored)).apply(Term.of(latest))
             wrapped = (steps.clamp(*stored.element.limits) + zero_point(stored)).cast(stored.element)
             latest = work.compute(wrapped, stored.like(latest.shape))
         earlier = View.of(started(work, stored, batch, filters * length), shape).slice(2, 1, length - 1)
@@ -107,6 +107,9 @@ def svdf(op: Site) -> Lowering:
         if is_float:
             work.compute(activate(sums), output)
         else:  # the reference applies no activation here
-            work.compute(stored_in(output, Scale.of(scale(stored) * scale(over_time) / scale(output)).apply(sums)), output)
+            work.compute(
+                stored_in(output, Scale.of(op.scale(stored) * op.scale(over_time) / op.scale(output)).apply(sums)),
+                output,
+            )
 
     return lower

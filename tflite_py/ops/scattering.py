@@ -95,7 +95,12 @@ def sparse_to_dense(op: Site) -> Lowering:
 
 
 def _combine_embeddings(
-    ids: NDArray[Any], places: NDArray[Any], sizes: NDArray[Any], weights: NDArray[Any], table: NDArray[Any], combiner: str
+    ids: NDArray[Any],
+    places: NDArray[Any],
+    sizes: NDArray[Any],
+    weights: NDArray[Any],
+    table: NDArray[Any],
+    combiner: str,
 ) -> list[NDArray[Any]]:
     shape = tuple(sizes[:-1].tolist())
     is_inside = ((ids >= 0) & (ids < len(table))).all() and ((places >= 0) & (places < sizes))[:, :-1].all()

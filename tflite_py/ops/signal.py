@@ -32,7 +32,11 @@ _COMPLEX_VECTOR_BYTES = 128
 
 def _fitted(work: Work, source: Value, shape: Shape) -> Value:
     """Cut, or padded with zeros."""
-    return source if source.shape == shape else spread(work, source, zero_of(source), [0] * len(shape), [1] * len(shape), shape)
+    return (
+        source
+        if source.shape == shape
+        else spread(work, source, zero_of(source), [0] * len(shape), [1] * len(shape), shape)
+    )
 
 
 def _transform(work: Work, planes: Value, kept: int) -> Value:
@@ -55,7 +59,10 @@ def _spectra(work: Work, rows: Value) -> Value:
 def rfft2d(op: Site) -> Lowering:
     source, (height, width) = op.input(0, FLOAT32), op.sizes(1, 2)
     op.require(len(source.shape) >= 2, f"its input must have at least two dimensions: {source}")
-    op.require(all(n.bit_count() == 1 and n <= _LONGEST_TRANSFORM for n in (height, width)), "its lengths must be powers of two")
+    op.require(
+        all(n.bit_count() == 1 and n <= _LONGEST_TRANSFORM for n in (height, width)),
+        "its lengths must be powers of two",
+    )
     count, bins = math.prod(source.shape[:-2]), width // 2 + 1
     output = op.output((*source.shape[:-2], height, bins), COMPLEX64)
 
@@ -72,9 +79,15 @@ def rfft2d(op: Site) -> Lowering:
 @custom("AudioSpectrogram", read_map, types="float32")
 def audio_spectrogram(op: Site) -> Lowering:
     source = op.input(0, FLOAT32, rank=2)
-    (samples, channels), size, stride = source.shape, *(int(number(op.options, name)) for name in ("window_size", "stride"))
+    (samples, channels), size, stride = (
+        source.shape,
+        *(int(number(op.options, name)) for name in ("window_size", "stride")),
+    )
     op.require(2 <= size <= _LONGEST_TRANSFORM and stride > 0, f"it cannot take windows of {size} every {stride}")
-    frames, length = UNKNOWN if samples == UNKNOWN else max(0, (samples - size) // stride + 1), 1 << (size - 1).bit_length()
+    frames, length = (
+        UNKNOWN if samples == UNKNOWN else max(0, (samples - size) // stride + 1),
+        1 << (size - 1).bit_length(),
+    )
     output = op.output((channels, frames, length // 2 + 1), FLOAT32)
 
     def lower(work: Work) -> None:
@@ -93,7 +106,10 @@ def audio_spectrogram(op: Site) -> Lowering:
 def _mel_filters(bins: int, rate: int, low: float, high: float, count: int) -> NDArray[np.float32]:
     """Triangles that overlap by half, evenly spaced in mels."""
     step, positions = rate / 2 / (bins - 1), np.arange(bins)
-    mels, edges = np.log1p(positions * step / 700), np.linspace(math.log1p(low / 700), math.log1p(high / 700), count + 2)
+    mels, edges = (
+        np.log1p(positions * step / 700),
+        np.linspace(math.log1p(low / 700), math.log1p(high / 700), count + 2),
+    )
     triangles = np.maximum(0, 1 - abs(mels - edges[1:-1, np.newaxis]) / (edges[1] - edges[0]))
     filters: NDArray[np.float32] = (triangles * (positions >= int(1.5 + low / step))).astype(np.float32)
     return filters
@@ -123,7 +139,10 @@ def hadamard_rotation(op: Site) -> Lowering:
     """The transform of 2^(a + b) points is that of 2^a along one axis and of 2^b along the other."""
     source, size = op.input(0, FLOAT32), int(number(op.options, "hadamard_size"))
     op.require(size > 0 and size.bit_count() == 1, f"its size must be a power of two, not {size}")
-    op.require(source.shape and (source.shape[-1] == UNKNOWN or source.shape[-1] % size == 0), f"{size} does not divide {source}")
+    op.require(
+        source.shape and (source.shape[-1] == UNKNOWN or source.shape[-1] % size == 0),
+        f"{size} does not divide {source}",
+    )
     output = op.output(source.shape, FLOAT32)
 
     def lower(work: Work) -> None:

@@ -11,7 +11,7 @@ from tflite_py.errors import InvalidGraphError, UnsupportedError
 from tflite_py.graph.graph import Graph, Node
 from tflite_py.graph.shapes import resolve_axis
 from tflite_py.graph.value import Value, VariableKey
-from tflite_py.tasks.quantized import stored_limits
+from tflite_py.tasks.quantized import scale, stored_limits
 from tflite_py.tasks.work import Work
 from tflite_py.tensor_type import INT16, INT32, INT64, QUANTIZED, UNKNOWN, ElementType, Quantization, Shape, TensorType
 
@@ -157,6 +157,10 @@ class Site:
             raise UnsupportedError(f"the fused activation {activation}")
         return stored_limits(output, *ACTIVATIONS[activation])
 
+    def scale(self, value: Value) -> Any:
+        """In the precision in which the reference works out a ratio of scales: double, but float in Micro."""
+        return scale(value) if self.scope.is_micro else float(scale(value))
+
     def next_declared(self) -> Declared:
         declared = next(self._declared, None)
         if declared is None:
@@ -167,7 +171,9 @@ class Site:
         """For an operator that has no rule of its own. They are still to be added."""
         declared = [self.next_declared() for _ in range(self.output_count)]
         self._declared = iter(declared)
-        types = [TensorType(element, shape, scaling) for element, shape, scaling in declared if element and shape is not None]
+        types = [
+            TensorType(element, shape, scaling) for element, shape, scaling in declared if element and shape is not None
+        ]
         self.require(len(types) == len(declared), "it needs a shape rule")
         return types
 
@@ -221,6 +227,8 @@ def check_channels(value: Value, axis: int) -> Quantization:
     if quantization.block_size:
         if axis or len(value.shape) != 2 or quantization.scales.size * quantization.block_size != value.size:
             raise UnsupportedError("blockwise quantization of anything but a matrix")
-    elif quantization.scales.size > 1 and (quantization.axis != axis or value.shape[axis:][:1] != quantization.scales.shape):
+    elif quantization.scales.size > 1 and (
+        quantization.axis != axis or value.shape[axis:][:1] != quantization.scales.shape
+    ):
         raise UnsupportedError("per-channel quantization that is not along the output channels")
     return quantization

@@ -37,7 +37,8 @@ def _cut(source: NDArray[Any], starts: NDArray[Any], counts: NDArray[Any]) -> li
     stops = np.where(counts == -1, source.shape, starts + counts)
     if ((starts < 0) | (counts < -1) | (starts > stops) | (stops > source.shape)).any():
         raise OutOfRangeError(f"{counts.tolist()} elements from {starts.tolist()} do not lie within {source.shape}")
-    return [source[(*map(slice, starts.tolist(), stops.tolist()), ...)]]
+    subscript: Any = (*map(slice, starts.tolist(), stops.tolist()), ...)
+    return [source[subscript]]
 
 
 @builtin("SLICE", inputs=3)
@@ -50,7 +51,9 @@ def slice_(op: Site) -> Lowering:
     for size, start, count in zip(source.shape, starts, counts, strict=True):
         is_static &= count is not None and (count != -1 or start is not None)
         stop = (start or 0) + count if count is not None and count != -1 else size
-        op.require((start or 0) >= 0 and (count or 0) >= -1 and (size == UNKNOWN or (start or 0) <= stop <= size), problem)
+        op.require(
+            (start or 0) >= 0 and (count or 0) >= -1 and (size == UNKNOWN or (start or 0) <= stop <= size), problem
+        )
         is_open = count is None or (count == -1 and (start is None or size == UNKNOWN))
         shape.append(UNKNOWN if is_open else stop - (start or 0))
     output = op.rearranged(source, tuple(shape))
@@ -120,7 +123,11 @@ def _subscript(options: dict[str, Any], source: NDArray[Any], *bounds: NDArray[A
 @builtin("STRIDED_SLICE", "StridedSliceOptions", inputs=4)
 def strided_slice(op: Site) -> Lowering:
     source, options, bounds = op.input(0), op.options, [op.partly_known(position) for position in (1, 2, 3)]
-    known = subscripts(options, len(source.shape), *([unknown if n is None else n for n in each] for each, unknown in zip(bounds, (0, 0, 1), strict=True)))
+    known = subscripts(
+        options,
+        len(source.shape),
+        *([unknown if n is None else n for n in each] for each, unknown in zip(bounds, (0, 0, 1), strict=True)),
+    )
     begins, ends, strides = bounds
     indices, open_ends = [], []  # the axes whose index is data, with its place; and the results' whose size is
     for axis, (i, entry) in enumerate(pair for pair in known if pair[1] is not None):

@@ -134,7 +134,9 @@ def _byte_log_softmax(work: Work, source: Value) -> Term:
     """In sixteenths, up to the type's largest value."""
     step, (low, high) = float(scale(source)), source.element.limits
     (ratio, radius), (distance, _, total) = _exp_argument(step), _sums(work, source, step)
-    log_total = work.compute(fixed_point.log(total, _SUM_INTEGER_BITS, _EXP_INTEGER_BITS).cast(INT32), (*source.shape[:-1], 1))
+    log_total = work.compute(
+        fixed_point.log(total, _SUM_INTEGER_BITS, _EXP_INTEGER_BITS).cast(INT32), (*source.shape[:-1], 1)
+    )
     back = Scale.of(2.0 ** (31 - ratio.exponent) / ratio.multiplier)
     least = _for_each_row(work, back.apply(Term.of(log_total) + -(2**31)).maximum(-radius - 1), source)
     difference = ratio.apply(-distance).cast(INT64) - Term.of(log_total, source.shape).cast(INT64)

@@ -55,7 +55,9 @@ def _computation(op: Site, option: str, source: Value) -> Fold | None:
 
 
 def _spread_shape(op: Site, shape: Shape, lows: Sequence[int], highs: Sequence[int], steps: Sequence[int]) -> Shape:
-    sizes = tuple(low + max(0, (n - 1) * step + 1) + high for n, low, high, step in zip(shape, lows, highs, steps, strict=True))
+    sizes = tuple(
+        low + max(0, (n - 1) * step + 1) + high for n, low, high, step in zip(shape, lows, highs, steps, strict=True)
+    )
     op.require(min(steps, default=1) > 0, f"the steps must be positive: {steps}")
     return tuple(UNKNOWN if n == UNKNOWN else max(0, size) for n, size in zip(shape, sizes, strict=True))
 
@@ -74,9 +76,17 @@ def _over_windows(op: Site, fold: Fold, windows: list[list[int]], margins: list[
     """`windows` holds the taps, the strides and the dilations."""
     source = op.input(0)
     initial, shape = op.scalar(1, source.element), _spread_shape(op, source.shape, margins[::2], margins[1::2], steps)
-    op.require(min((1, *(n for each in windows for n in each))) > 0, "a window's size, stride and dilation must be positive")
+    op.require(
+        min((1, *(n for each in windows for n in each))) > 0, "a window's size, stride and dilation must be positive"
+    )
     axes = [
-        Axis(size, size if size == UNKNOWN else max(0, (size - (taps - 1) * dilation - 1) // stride + 1), taps, stride, dilation)
+        Axis(
+            size,
+            size if size == UNKNOWN else max(0, (size - (taps - 1) * dilation - 1) // stride + 1),
+            taps,
+            stride,
+            dilation,
+        )
         for size, taps, stride, dilation in zip(shape, *windows, strict=True)
     ]
     output = op.rearranged(source, tuple(axis.outputs for axis in axes))
@@ -123,7 +133,10 @@ class _Addressing:
         self.rank = len(self.batch) + len(self.kept)
         is_sound = self.window_axes == [axis for axis in range(self.rank) if axis in self.window_axes]
         is_sound &= len(self.window_axes) == len(self.kept) and shape[self.vector_axis] in (len(self.indexed), UNKNOWN)
-        op.require(is_sound and len(set(self.indexed) & set(range(rank))) == len(self.indexed), "its dimension numbers do not fit")
+        op.require(
+            is_sound and len(set(self.indexed) & set(range(rank))) == len(self.indexed),
+            "its dimension numbers do not fit",
+        )
 
     def slices_shape(self, windows: Sequence[int], batch: Sequence[int]) -> Shape:
         along_window, along_batch = iter(windows), iter(batch)
@@ -134,7 +147,9 @@ class _Addressing:
         position = Term.number(0, INT64)
         if axis in self.indexed:
             starts = View.of(self.indices, self.shape).slice(self.vector_axis, self.indexed.index(axis), 1)
-            steps = self.slices_shape([0] * self.rank, starts.steps[: self.vector_axis] + starts.steps[self.vector_axis + 1 :])
+            steps = self.slices_shape(
+                [0] * self.rank, starts.steps[: self.vector_axis] + starts.steps[self.vector_axis + 1 :]
+            )
             position = Term.of(starts._replace(shape=shape, steps=steps)).cast(INT64)
             position = position.clamp(-(2**40), 2**40) if greatest_start is None else position.clamp(0, greatest_start)
         if axis in self.kept:
@@ -149,13 +164,18 @@ def gather(op: Site) -> Lowering:
     addressing = _Addressing(op, ("offset_dims", "collapsed_slice_dims", "start_index_map"))
     source = addressing.operand
     sizes = _listed(op, "slice_sizes", len(source.shape))
-    op.require(all(0 <= n <= size or size == UNKNOWN for n, size in zip(sizes, source.shape, strict=True)), f"{sizes} does not fit in {source}")
+    op.require(
+        all(0 <= n <= size or size == UNKNOWN for n, size in zip(sizes, source.shape, strict=True)),
+        f"{sizes} does not fit in {source}",
+    )
     output = op.rearranged(source, addressing.slices_shape([sizes[axis] for axis in addressing.kept], addressing.batch))
 
     def lower(work: Work) -> None:
         places = Value.zeros(INT64, output.shape)
         for axis, size in enumerate(source.shape):
-            places = work.compute(Term.of(places) * size + addressing.coordinates(output.shape, axis, size - sizes[axis]), output.shape)
+            places = work.compute(
+                Term.of(places) * size + addressing.coordinates(output.shape, axis, size - sizes[axis]), output.shape
+            )
         work.add(Gather(work.reshape(source, (source.size,)), places, 0, 0, output))
 
     return lower
@@ -165,7 +185,10 @@ def gather(op: Site) -> Lowering:
 def scatter(op: Site) -> Lowering:
     addressing = _Addressing(op, ("update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims"))
     source = op.input(0, *_ORDERED)
-    updates, fold = op.input(2, source.element, rank=addressing.rank), _computation(op, "update_computation_subgraph_index", source)
+    updates, fold = (
+        op.input(2, source.element, rank=addressing.rank),
+        _computation(op, "update_computation_subgraph_index", source),
+    )
     shape = updates.shape
     expected = addressing.slices_shape([shape[axis] for axis in addressing.window_axes], addressing.batch)
     op.require(UNKNOWN in shape + expected or shape == expected, f"{updates} does not go with {addressing.indices}")

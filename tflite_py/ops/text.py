@@ -49,7 +49,9 @@ def skip_gram(op: Site) -> Lowering:
     return Later.on_arrays(op, partial(_skip_grams, op.options))
 
 
-def _project(is_dense: bool, seeds: NDArray[np.float32], items: NDArray[Any], *weights: NDArray[Any]) -> list[NDArray[Any]]:
+def _project(
+    is_dense: bool, seeds: NDArray[np.float32], items: NDArray[Any], *weights: NDArray[Any]
+) -> list[NDArray[Any]]:
     """Each bit is the sign of the weighted sum of the items' hashes, with one seed."""
     hashes = [[fingerprint(seed.tobytes() + item.tobytes()) for item in items] for seed in seeds.ravel()]
     signed = np.array(hashes, np.uint64).view(np.int64).reshape(*seeds.shape, len(items)).astype(np.float64)
@@ -63,6 +65,8 @@ def lsh_projection(op: Site) -> Lowering:
     seeds, items, kind = op.input(0, FLOAT32, rank=2), op.input(1), op.options["type"]
     fits = kind in ("DENSE", "SPARSE") and seeds.shape[1] <= 32 and items.shape and items.element is not STRING
     fits = fits and (not op.optional(2) or agree(op.input(2, FLOAT32, rank=1).size, items.shape[0]))
-    op.require(fits and max(seeds.size, 1) * max(items.size, 1) <= _MOST_ITEMS, f"it cannot project {items} with {seeds}")
+    op.require(
+        fits and max(seeds.size, 1) * max(items.size, 1) <= _MOST_ITEMS, f"it cannot project {items} with {seeds}"
+    )
     op.output((element_count(seeds.shape),) if kind == "DENSE" else seeds.shape[:1], INT32)
     return Later.on_arrays(op, partial(_project, kind == "DENSE"))

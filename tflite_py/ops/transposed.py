@@ -27,7 +27,7 @@ _MOST_PHASES = 4096
 
 
 def _phases(forward: Axis) -> dict[int, range]:
-    """Position i * stride + phase of the padded output meets only the taps phase, phase + stride, ... By their count."""
+    """Position i * stride + phase of the padded output meets only taps phase, phase + stride, ... By their count."""
     found: dict[int, list[int]] = defaultdict(list)
     for phase in range(forward.stride):
         found[len(range(phase, forward.taps, forward.stride))].append(phase)
@@ -56,7 +56,9 @@ def _phase_weights(work: Work, weights: Weights, forward: Window, taps: Shape, p
         sizes = (*map(len, phases), channels, *taps, depth)
         values = work.copy(View(view.value, last[0] * y_step + last[1] * x_step, sizes, steps), shape)
     bias = weights.bias and work.copy(View.of(weights.bias, (channels,)).broadcast((count, channels)), shape[:1])
-    return Weights(values, bias, None if weights.scales is None else np.tile(weights.channel_scales(channels), (count, 1)))
+    return Weights(
+        values, bias, None if weights.scales is None else np.tile(weights.channel_scales(channels), (count, 1))
+    )
 
 
 def spread_back(
@@ -66,7 +68,7 @@ def spread_back(
     output: Value,
     forward: Window,
     limits: tuple[float, float] | None = None,
-    arithmetic: Arithmetic = Arithmetic(),  # noqa: B008 (it is immutable)
+    arithmetic: Arithmetic = Arithmetic(),
 ) -> None:
     """The transpose of the convolution `forward`, which would take the output to the source.
 
@@ -100,7 +102,9 @@ def forward_axis(op: Site, size: int, inputs: int, taps: int, stride: int, dilat
 
 def transposed_2d(layer: Layer, shape: Shape) -> Lowering:
     op, source, kernel = layer.op, layer.source, layer.kernel
-    fits = agree(shape[0], source.shape[0]) and agree(shape[3], layer.channels) and agree(source.shape[3], kernel.shape[3])
+    fits = (
+        agree(shape[0], source.shape[0]) and agree(shape[3], layer.channels) and agree(source.shape[3], kernel.shape[3])
+    )
     op.require(fits, f"weights {kernel} do not take {source} to {list(shape)}")
     y, x = (
         forward_axis(op, shape[i], source.shape[i], kernel.shape[i], op.options[stride], 1, op.options["padding"])
@@ -124,11 +128,15 @@ def conv_3d_transpose(op: Site) -> Lowering:
     kernel, source, options = op.input(1, FLOAT32), op.input(2, FLOAT32), op.options
     layer = Layer(op, (5, 5), channel_axis=3, positions=(2, 1, 3))
     shape = tuple(op.integers(0, 5, (1 << 10,) * 5)) if op.guesses else op.sizes(0, 5)
-    fits = agree(shape[0], source.shape[0]) and agree(shape[4], layer.channels) and agree(source.shape[4], kernel.shape[4])
+    fits = (
+        agree(shape[0], source.shape[0]) and agree(shape[4], layer.channels) and agree(source.shape[4], kernel.shape[4])
+    )
     op.require(fits, f"weights {kernel} do not take {source} to {list(shape)}")
     forward = [
-        forward_axis(op, *sizes, options[f"stride_{name}"], options[f"dilation_{name}_factor"], options["padding"])
-        for name, *sizes in zip("dhw", shape[1:], source.shape[1:], kernel.shape, strict=False)
+        forward_axis(
+            op, size, inputs, taps, options[f"stride_{name}"], options[f"dilation_{name}_factor"], options["padding"]
+        )
+        for name, size, inputs, taps in zip("dhw", shape[1:], source.shape[1:], kernel.shape, strict=False)
     ]
     layer.declare_output(shape)
 

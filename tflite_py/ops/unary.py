@@ -28,7 +28,7 @@ def unary(
     options: str | None = None,
     others: tuple[ElementType, ...] = (),
 ) -> None:
-    """`function` is the instruction of the operator's name by default. `others` are the types it takes besides floats."""
+    """`function` is the instruction of the operator's name by default. It takes floats, and `others`."""
     elements = (*NARROW_FLOATS, *others, *(QUANTIZED if quantized else ()))
     names = ["floats", *(element.name for element in others), *(["quantized"] if quantized else [])]
 
@@ -52,7 +52,8 @@ def through_floats(function: Function) -> QuantizedFunction:
 
     def quantized(op: Site, source: Value, output: Value) -> Term:
         if source.element is INT16:
-            table = sample(lambda x: function(op, x), *((scale(each), zero_point(each)) for each in (source, output)))
+            inputs, results = ((float(scale(each)), zero_point(each)) for each in (source, output))
+            table = sample(lambda x: function(op, x), inputs, results)
             return interpolate(steps_of(source) + zero_point(source), table).cast(INT16)
         steps = function(op, real_of(source)) * float(np.float32(1) / scale(output))
         return stored_in(output, steps.apply("round_away", result=INT32))

@@ -49,7 +49,9 @@ def read_variable(op: Site) -> Lowering:
             raise InvalidGraphError(f"variable {key.name!r} is read before it has been assigned")
         op.output(declared.shape, declared.element, declared=declared)
         return Later(lambda caller, _: [caller.state[key].tensor])
-    op.require(declared.element in (None, stored.element), f"it reads {declared.element}, but {key.name!r} holds {stored}")
+    op.require(
+        declared.element in (None, stored.element), f"it reads {declared.element}, but {key.name!r} holds {stored}"
+    )
     output = op.rearranged(stored, stored.shape, declared)
     return lambda work: work.add(Copy.whole(stored, output))
 

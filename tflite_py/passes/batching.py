@@ -86,7 +86,9 @@ class _Slide(Copy):
     def tasks(self, batch: Batch) -> list[Task]:
         stored, step = self.output, self.step_bytes
         sequence = Value(stored.element, (stored.size + batch.count * step // stored.element.size,))
-        moves = [move._replace(target_offset=stored.nbytes + move.target_offset).batched(batch, step) for move in self.moves]
+        moves = [
+            move._replace(target_offset=stored.nbytes + move.target_offset).batched(batch, step) for move in self.moves
+        ]
         batch.put(stored, sequence, step)
         tasks: list[Task] = [
             Copy(sequence, [Move(stored, 0, 0, stored.nbytes, []), *moves]),
@@ -131,5 +133,7 @@ def over_time(tasks: list[Task], batch: Batch, outputs: Sequence[Value]) -> list
     except CycleError:
         raise NotBatchable from None
     return [
-        wide for task in order for wide in (task.tasks(batch) if isinstance(task, _Slide) else [_widened(task, batch, outputs)])
+        wide
+        for task in order
+        for wide in (task.tasks(batch) if isinstance(task, _Slide) else [_widened(task, batch, outputs)])
     ]

@@ -38,7 +38,11 @@ def count_readers(tasks: list[Task]) -> Counter[Value]:
 
 def _only_line(consumer: Task, producer: Task, instruction: str) -> Term | None:
     """The consumer's formula, if it is this one instruction on whole inputs, and the producer could do it instead."""
-    if not isinstance(consumer, Elementwise) or len(consumer.lines) > 1 or consumer.output.shape != producer.output.shape:
+    if (
+        not isinstance(consumer, Elementwise)
+        or len(consumer.lines) > 1
+        or consumer.output.shape != producer.output.shape
+    ):
         return None
     ((line, operands),) = consumer.lines.items()
     is_plain = line.instruction == instruction and len(consumer.inputs) == len(operands)

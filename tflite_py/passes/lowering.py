@@ -17,6 +17,7 @@ from tflite_py.passes.source import Routine, Source
 from tflite_py.passes.survey import Missing
 from tflite_py.tasks import control
 from tflite_py.tasks.work import Work
+from tflite_py.tensor_type import TensorType
 
 MAX_ELEMENTS = 2**31 - 1  # in one tensor, as in LiteRT
 # Subgraphs are lowered again for each call of them. This bounds the nodes of one program.
@@ -31,7 +32,7 @@ class Stop(NamedTuple):
     later: Later | None = None
 
 
-def check_size(value: Value) -> None:
+def check_size(value: Value | TensorType) -> None:
     if min(value.shape, default=0) < 0:
         raise InvalidGraphError(f"{value} has a dimension that is not known: resize the inputs first")
     if max((value.size, *value.shape)) > MAX_ELEMENTS:

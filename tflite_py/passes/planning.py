@@ -9,6 +9,7 @@ from tflite_py._native.runtime import MACHINE_BYTES, Program, Storage
 from tflite_py.errors import InvalidGraphError, ResourceExhaustedError
 from tflite_py.graph.constant import Constant, Zeros
 from tflite_py.graph.value import Fact, Value, VariableKey
+from tflite_py.memory.arena import Block
 from tflite_py.memory.placement import Location, Placement
 from tflite_py.memory.sharing import Sharing
 from tflite_py.passes.fusion import fuse, without_dead
@@ -49,6 +50,8 @@ class Plan(NamedTuple):
     labels: list[str]  # by step
     actions: dict[int, tuple[Action, list[Location]]]  # by step
     preserved: dict[int, Location]
+    blocks: list[Block]  # of the arena
+    products: int  # the multiply-adds of convolutions and matrix products
 
 
 def _entered(given: TensorType | Fact) -> Value:
@@ -112,12 +115,19 @@ def plan(source: Source, entry: Entry, keys: Sequence[VariableKey], resident: Ca
         tasks = _batched(fuse(without_dead(tasks, ends)), batch, ends, settings)
         outputs = [(index, batch.widen(value)) for index, value in outputs]
     owners: list[Value | VariableKey] = [*inputs.values(), *(value for _, value in outputs), *keys]
-    preserved = {index: value for index, value in values.items() if value.element.size} if settings.preserves_all else {}
+    preserved = (
+        {index: value for index, value in values.items() if value.element.size} if settings.preserves_all else {}
+    )
     sharing = Sharing()
     steps = schedule(tasks, [value for _, value in outputs], sharing, settings)
     placement = _placed(steps, sharing, owners, preserved, resident)
-    sizes = {key: max(each.nbytes if each else 0, variables[key].nbytes if key in variables else 0) for key, each in zip(keys, entry.variable_types, strict=True)}
-    memory_bytes = placement.arena_bytes + sum(each.nbytes if isinstance(each, Value) else sizes[each] for each in owners)
+    sizes = {
+        key: max(each.nbytes if each else 0, variables[key].nbytes if key in variables else 0)
+        for key, each in zip(keys, entry.variable_types, strict=True)
+    }
+    memory_bytes = placement.arena_bytes + sum(
+        each.nbytes if isinstance(each, Value) else sizes[each] for each in owners
+    )
     if memory_bytes + placement.constant_bytes > MACHINE_BYTES:
         needed = memory_bytes + placement.constant_bytes
         raise ResourceExhaustedError(f"the model needs {needed:,} bytes, and the machine has {MACHINE_BYTES:,}")
@@ -133,6 +143,8 @@ def plan(source: Source, entry: Entry, keys: Sequence[VariableKey], resident: Ca
         [step.label for step in steps],
         _actions(steps, placement),
         {index: placement.locate(value) for index, value in preserved.items()},
+        list(placement.blocks.values()),
+        sum(task.products for task in tasks),
     )
 
 

@@ -25,7 +25,12 @@ class _Matcher:
 
     def constants(self, index: int) -> list[int] | None:
         tensor = self.subgraph.tensors[index]
-        if not tensor.constant or tensor.obstacle or tensor.type.element not in (INT32, INT64) or tensor.constant.size > 64:
+        if (
+            not tensor.constant
+            or tensor.obstacle
+            or tensor.type.element not in (INT32, INT64)
+            or tensor.constant.size > 64
+        ):
             return None
         values: list[int] = Value(*tensor.type, tensor.constant).array().ravel().tolist()
         return values

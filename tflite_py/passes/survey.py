@@ -46,14 +46,19 @@ def _lacks(source: Source, number: int) -> Iterable[Missing]:
             continue  # declared shapes may be mere placeholders, and what is really wrong is found by planning
 
 
-def check_support(source: Source, numbers: Iterable[int], found: Iterable[Missing] = ()) -> None:
-    """Raises one error for all that these subgraphs, and those that they call, lack."""
+def lacks(source: Source, numbers: Iterable[int], found: Iterable[Missing] = ()) -> dict[str, list[str]]:
+    """What these subgraphs, and those that they call, lack; and where."""
     reached = dict.fromkeys(called for number in numbers for called in source.graph.reachable(number))
     places: dict[str, dict[str, None]] = {}
     for missing in (*(each for number in reached for each in _lacks(source, number)), *found):
         feature, place = missing.args
         places.setdefault(feature, {})[place] = None
-    if places:
+    return {feature: list(each) for feature, each in places.items()}
+
+
+def check_support(source: Source, numbers: Iterable[int], found: Iterable[Missing] = ()) -> None:
+    """Raises one error for all that they lack."""
+    if places := lacks(source, numbers, found):
         lines = "".join(f"\n  {feature}: {', '.join(each)}" for feature, each in places.items())
         advice = _FLEX_ADVICE if any(feature.startswith("custom") for feature in places) else ""
         raise UnsupportedError(f"the model needs what tflite-py does not support:{lines}{advice}") from None

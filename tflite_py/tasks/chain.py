@@ -93,6 +93,8 @@ class Chain(Task):
                 operands = [bands[each.value].operand() if each.value in bands else each for each in main.operands]
                 height = member.output.shape[1]
                 units, cost = main.last // height, main.cost * (needed[i] - done[i]) // height
-                steps.append(Step(main.kernel, operands, done[i] * units, needed[i] * units, 1, None, member.label, (), cost))
+                steps.append(
+                    Step(main.kernel, operands, done[i] * units, needed[i] * units, 1, None, member.label, (), cost)
+                )
                 done[i] = needed[i]
         return steps

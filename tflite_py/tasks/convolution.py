@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,11 @@ class Convolution(Filter):
     scaling: Scaling | None = None
     has_weights_per_image = False
     has_weights_in_columns = False  # float32 [inputs, outputs] instead
+
+    @property
+    def products(self) -> int:
+        y, x, channels = self.window
+        return self.output.size * y.taps * x.taps * channels * (self.scaling.blocks if self.scaling else 1)
 
     def scale_by(self, scaling: Scaling) -> None:
         self.scaling = scaling
@@ -159,7 +165,7 @@ class Convolution(Filter):
         source, weights, runs, output, scratch, _, _, residual = step.operands
         bias, fields, steps = self.inputs[2], self._requantizing(0)[1], []
         bounds = sorted({0, 1, blocks - 1, blocks})
-        for first, last in zip(bounds, bounds[1:], strict=False):
+        for first, last in pairwise(bounds):
 
             def of_block(value: Value, first: int = first) -> Operand:
                 return Operand(value, first * value.nbytes // blocks, value.nbytes // blocks * (blocks > 1))

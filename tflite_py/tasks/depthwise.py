@@ -16,6 +16,10 @@ from tflite_py.tasks.window import Axis, Window
 class Depthwise(Filter):
     """The weights are [1, rows, columns, channels]."""
 
+    @property
+    def products(self) -> int:
+        return self.output.size * self.window.y.taps * self.window.x.taps
+
     def row_window(self, source: Value) -> Axis | None:
         return None if Axis(1, 1) in self.window[:2] else super().row_window(source)
 

@@ -59,7 +59,9 @@ class Elementwise(Task):
         if any(isinstance(source, Table) and source.value in batch for source in self.sources):
             return super().batched(batch)
         wider: dict[Term, Term] = {
-            source: Source(batch[source.value], source.offset, batch.around(source.loops, batch.stride(source.value), 0))
+            source: Source(
+                batch[source.value], source.offset, batch.around(source.loops, batch.stride(source.value), 0)
+            )
             for source in self.sources
             if source.loops
         }

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     Integers = NDArray[np.int64]
 
 
-
 def _check_ratio(real: float, limit: float = 2.0**31 - 1) -> None:
     if not 0 <= real < limit:
         raise InvalidGraphError(f"the scales of its tensors are too far apart: their ratio is {real:.3g}")
@@ -171,7 +170,9 @@ def log(x: Term, input_bits: int, output_bits: int) -> Term:
     a_room, b_room = leading_zeros(x), leading_zeros(LONG.multiply(x, sqrt_half)) - 1
     a = LONG.shift(LONG.multiply(x << (a_room - 1), sqrt_half), 1)
     r = a.minimum(LONG.saturate(x << b_room))
-    power = (((input_bits - a_room) << fraction_bits) + quarter).maximum(((input_bits - b_room) << fraction_bits) - quarter)
+    power = (((input_bits - a_room) << fraction_bits) + quarter).maximum(
+        ((input_bits - b_room) << fraction_bits) - quarter
+    )
     p, q = (r + LONG.constant(1 / root) + one) >> 1, (r - LONG.constant(1 / root)) * 2
     square = LONG.multiply(q, q)
     numerator = LONG.multiply(q, r) + LONG.multiply(LONG.multiply(q, square), LONG.constant(11 / 240 * root))

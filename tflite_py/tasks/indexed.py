@@ -20,13 +20,13 @@ _TAKE, _PUT, _COMBINE = range(3)
 
 
 class Slices(NamedTuple):
-    """`count` slices of a tensor. Each has `starts` along `axes`, and is otherwise the view `first`."""
+    """`total` slices of a tensor. Each has `starts` along `axes`, and is otherwise the view `first`."""
 
     whole: View
     first: View
     axes: Sequence[int]
     starts: Value
-    count: int
+    total: int
     stray: int
 
     @staticmethod
@@ -38,7 +38,7 @@ class Slices(NamedTuple):
     @staticmethod
     def rows(tensor: Value, starts: Value, depth: int, count: int, stray: int = REFUSE) -> Slices:
         """Each start picks one position on each of the first `depth` axes."""
-        return Slices.of(tensor, (1,) * depth + tensor.shape[depth:], starts, stray, range(depth))._replace(count=count)
+        return Slices.of(tensor, (1,) * depth + tensor.shape[depth:], starts, stray, range(depth))._replace(total=count)
 
     def step(self, slices: Value, tensor: Value, action: int, fold: Fold = Fold.SUM) -> Step:
         move = Move.between(self.first, View.of(slices, self.first.shape))
@@ -47,14 +47,14 @@ class Slices(NamedTuple):
             move.loops or [(1, 0, 0)],
             run_count=math.prod(loop[0] for loop in move.loops),
             run_bytes=move.run_bytes,
-            slice_step=slices.nbytes // self.count,
+            slice_step=slices.nbytes // self.total,
             has_wide_starts=self.starts.element is INT64,
             stray=self.stray,
             action=action,
             fold=fold,
             number=NUMBERS.index(tensor.element) if action == _COMBINE else 0,
         )
-        return Step(kernel, [Operand(tensor, self.first.offset), *whole(slices, self.starts)], 0, self.count)
+        return Step(kernel, [Operand(tensor, self.first.offset), *whole(slices, self.starts)], 0, self.total)
 
 
 class Take(Task):
@@ -85,7 +85,9 @@ class Put(Task):
         return [copy, self.slices.step(updates, self.output, action, self.fold or Fold.SUM)]
 
 
-def spread(work: Work, source: Value, filler: Value, starts: Sequence[int], steps: Sequence[int], shape: Shape) -> Value:
+def spread(
+    work: Work, source: Value, filler: Value, starts: Sequence[int], steps: Sequence[int], shape: Shape
+) -> Value:
     """Element i of each axis goes to start + i * step, if that is within `shape`. The rest is `filler`."""
     base = work.fill(filler, source.like(shape))
     taken, target = View.of(source), View.of(base)

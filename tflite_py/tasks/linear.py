@@ -74,7 +74,7 @@ def linear(
     output: Value,
     geometry: Geometry,
     limits: tuple[float, float] | None = None,
-    arithmetic: Arithmetic = Arithmetic(),  # noqa: B008 (it is immutable)
+    arithmetic: Arithmetic = Arithmetic(),
 ) -> Value:
     """The output's last axis is its channels. An int32 output gets the sums themselves."""
     limits = limits or stored_limits(output)
@@ -154,7 +154,9 @@ def _rescaled(sums: Term, requantization: Requantization, shape: Shape, is_wide:
     multipliers, exponents = split_multipliers(requantization.multipliers)
     if is_wide:
         return rescale_wide(sums, each_channel(multipliers), each_channel(exponents))
-    return rescale(sums.cast(INT32), each_channel(multipliers.astype(np.int32)), each_channel(exponents.astype(np.int32)))
+    return rescale(
+        sums.cast(INT32), each_channel(multipliers.astype(np.int32)), each_channel(exponents.astype(np.int32))
+    )
 
 
 def dequantized(work: Work, weights: Weights, channel_axis: int) -> Value:
@@ -162,6 +164,8 @@ def dequantized(work: Work, weights: Weights, channel_axis: int) -> Value:
     if weights.scales is None:
         return work.cast(values, FLOAT32)
     channels, blocks = weights.scales.shape
+    shape: Shape
+    scale_shape: Shape
     if blocks > 1:
         shape, scale_shape = (channels, blocks, values.size // weights.scales.size), (channels, blocks, 1)
     else:
@@ -169,7 +173,9 @@ def dequantized(work: Work, weights: Weights, channel_axis: int) -> Value:
     steps = Term.of(_signed(work, values)).wide()
     if values.quantization and values.element is not UINT8 and values.quantization.zero_points.any():
         steps = steps - Term.of(Value.of(values.quantization.zero_points.astype(np.int32).reshape(scale_shape)), shape)
-    return work.compute(steps.cast(FLOAT32) * Term.of(Value.of(weights.scales.reshape(scale_shape)), shape), values.shape)
+    return work.compute(
+        steps.cast(FLOAT32) * Term.of(Value.of(weights.scales.reshape(scale_shape)), shape), values.shape
+    )
 
 
 def _signed(work: Work, values: Value) -> Value:
@@ -223,9 +229,9 @@ def dense(
     source: Value,
     weights: Weights,
     output: Value | None = None,
-    arithmetic: Arithmetic = Arithmetic(),  # noqa: B008
+    arithmetic: Arithmetic = Arithmetic(),
 ) -> Value:
-    """Each row of the last axis, times [channels, depth] weights. The output is float32 or the int32 sums by default."""
+    """Each row of the last axis, times [channels, depth] weights. By default, gives float32 or the int32 sums."""
     channels, depth = weights.values.shape
     output = output or Value(FLOAT32 if source.element.kind == "f" else INT32, (*source.shape[:-1], channels))
     return linear(work, source, weights, output, Geometry.rows(source.size // depth, depth), None, arithmetic)

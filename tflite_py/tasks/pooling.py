@@ -54,7 +54,9 @@ def chosen_taps(work: Work, source: Value, window: Window) -> Value:
     """Which tap of its window, counted row by row, holds each maximum. The first of equals wins."""
     (y, x, channels), batch = window, source.shape[0]
     lowest, shape = Value.of(np.array(-np.inf, np.float32)), (batch, y.padded_size, x.padded_size, channels)
-    padded = source if shape == source.shape else spread(work, source, lowest, (0, y.padding, x.padding, 0), (1,) * 4, shape)
+    padded = (
+        source if shape == source.shape else spread(work, source, lowest, (0, y.padding, x.padding, 0), (1,) * 4, shape)
+    )
     taps = View.of(padded).windows(2, x).windows(1, y).transpose((0, 1, 2, 4, 3, 5))
     rows = work.copy(taps, (batch * y.outputs, y.taps * x.taps, x.outputs * channels))
     return position_of_extreme(work, rows, 1)
@@ -63,9 +65,16 @@ def chosen_taps(work: Work, source: Value, window: Window) -> Value:
 def unpool(work: Work, source: Value, taps: Value, window: Window, output: Value, fold: Fold | None = None) -> Value:
     """Puts each value at one tap of its window, among zeros."""
     (y, x, channels), shape, tap = window, source.shape, Term.of(taps)
-    if (y.taps, x.taps, 0, 0) == (y.stride, x.stride, y.padding, x.padding) and output.size == source.size * y.taps * x.taps:
+    if (y.taps, x.taps, 0, 0) == (
+        y.stride,
+        x.stride,
+        y.padding,
+        x.padding,
+    ) and output.size == source.size * y.taps * x.taps:
         tiled = (shape[0] * y.outputs, y.taps, x.outputs, x.taps, channels)
-        values, places = (Term.of(View.of(each, (tiled[0], 1, x.outputs, 1, channels)), tiled) for each in (source, taps))
+        values, places = (
+            Term.of(View.of(each, (tiled[0], 1, x.outputs, 1, channels)), tiled) for each in (source, taps)
+        )
         numbers = View.of(Value.counting(y.taps * x.taps), (y.taps, 1, x.taps, 1))
         return work.compute(places.equals(Term.of(numbers, tiled)).select(values, 0), output)
     down = ((tap.cast(FLOAT32) + 0.5) / x.taps).cast(INT32)
@@ -73,5 +82,5 @@ def unpool(work: Work, source: Value, taps: Value, window: Window, output: Value
     image = Term.of(View.of(Value.counting(shape[0]), (shape[0], 1, 1, 1)), shape)
     place = ((image * y.size + row) * x.size + column) * channels + Term.of(Value.counting(channels), shape)
     is_inside = (row >= 0) & (row < y.size) & (column >= 0) & (column < x.size)
-    zeros, places = work.fill(zero_of(output), (output.size,)), work.compute(is_inside.select(place, -1), shape)
-    return work.add(Put(Slices.rows(zeros, places, 1, source.size, SKIP_NEGATIVE), source, output, fold))
+    zeros, targets = work.fill(zero_of(output), (output.size,)), work.compute(is_inside.select(place, -1), shape)
+    return work.add(Put(Slices.rows(zeros, targets, 1, source.size, SKIP_NEGATIVE), source, output, fold))

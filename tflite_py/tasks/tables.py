@@ -37,7 +37,7 @@ def evaluate(function: Callable[[Term], Term], array: NDArray[Any]) -> Value:
 
 
 def _round_away(x: NDArray[Any]) -> NDArray[Any]:
-    return np.trunc(x.astype(np.float64) + np.copysign(0.5, x)).astype(x.dtype)
+    return np.asarray(np.trunc(x.astype(np.float64) + np.copysign(0.5, x)), x.dtype)
 
 
 def sample(
@@ -49,7 +49,8 @@ def sample(
     """
     ends = np.array([-32768, 32767])
     (low, high), (bottom, top) = (
-        (np.float32(scale) * (ends - zero_point).astype(np.float32)).astype(kind) for scale, zero_point in (source, output)
+        (np.float32(scale) * (ends - zero_point).astype(np.float32)).astype(kind)
+        for scale, zero_point in (source, output)
     )
     step, factor = (high - low) / kind(_SEGMENTS), kind(65536) / (top - bottom)
     starts = low + np.arange(_SEGMENTS + 1, dtype=kind) * step

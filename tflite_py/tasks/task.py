@@ -59,6 +59,11 @@ class Task:
     def outputs(self) -> tuple[Value, ...]:
         return (self.output,)
 
+    @property
+    def products(self) -> int:
+        """The multiply-adds of its convolutions."""
+        return 0
+
     def steps(self) -> list[Step]:
         """An operand that is not a constant, an input or the output is scratch, and the planner finds it a place."""
         raise NotImplementedError
@@ -114,6 +119,10 @@ class Nested(Task):
     has_effects = True
     blocks: list[list[Task]]
     block_steps: list[list[Step]]
+
+    @property
+    def products(self) -> int:
+        return sum(task.products for block in self.blocks for task in block)
 
 
 class Clamping(Task):

@@ -192,7 +192,9 @@ class Term:
         low, high = (int(limit) - zero_point for limit in limits or element.limits)
         if element.size > 2:
             return (self.clamp(low, high) + zero_point if zero_point else self.clamp(low, high)).cast(element)
-        return self.apply("to_byte" if element.size == 1 else "to_word", result=element, parameters=(low, high, zero_point))
+        return self.apply(
+            "to_byte" if element.size == 1 else "to_word", result=element, parameters=(low, high, zero_point)
+        )
 
     def wide(self) -> Term:
         """The same value in a type that has arithmetic. A uint64 keeps its bits."""

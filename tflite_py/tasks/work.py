@@ -77,7 +77,9 @@ class Work:
             return self.add(Copy(output, [Move.between(view, View.of(output, sizes))]))
         task = Elementwise(term, output)
         if len(task.inputs) > MOST_INPUTS:
-            parts = (Term.of(self.compute(each, (output.size,))) if each.instruction else each for each in term.operands)
+            parts = (
+                Term.of(self.compute(each, (output.size,))) if each.instruction else each for each in term.operands
+            )
             task = Elementwise(Term(term.element, term.instruction, tuple(parts), term.parameters), output)
         return self.add(task)
 

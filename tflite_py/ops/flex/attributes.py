@@ -22,7 +22,7 @@ def attribute(op: Site, name: str, default: T) -> T:
     value: Any = op.options.get(name, default)
     if type(value) is not type(default):
         raise InvalidGraphError(f"its attribute {name!r} cannot be {value!r:.40}")
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 def integers(op: Site, name: str, count: int, default: int | None = None) -> list[int]:

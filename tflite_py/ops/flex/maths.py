@@ -165,7 +165,10 @@ def cross_entropy(op: Site) -> Lowering:
     op.require(common_shape([broadcast(labels.shape, logits.shape), logits.shape]), f"{labels} do not fit {logits}")
 
     def lower(work: Work) -> None:
-        logs, wanted = Term.of(work.compute(float_log_softmax(work, logits), logits.shape)), Term.of(labels, logits.shape)
+        logs, wanted = (
+            Term.of(work.compute(float_log_softmax(work, logits), logits.shape)),
+            Term.of(labels, logits.shape),
+        )
         _sum(work, work.compute(-logs * wanted, logits.shape), range(1, 2), losses)
         work.compute(logs.apply("exp") - wanted, gradient)
 
@@ -183,7 +186,9 @@ def sparse_cross_entropy(op: Site) -> Lowering:
         places = work.join([View.of(work.cast(Value.counting(count), labels.element), (count, 1)), column], 1)
         picked = work.add(Take(Slices.rows(logs, places, 2, count), losses.like(losses.shape)))
         work.compute(-Term.of(picked), losses)
-        is_label = Term.of(Value.counting(classes), logits.shape).cast(labels.element).equals(Term.of(column, logits.shape))
+        is_label = (
+            Term.of(Value.counting(classes), logits.shape).cast(labels.element).equals(Term.of(column, logits.shape))
+        )
         work.compute(Term.of(logs).apply("exp") - is_label.cast(FLOAT32), gradient)
 
     return lower

@@ -26,7 +26,9 @@ _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_ax
 def _give(op: Site, *vectors: Sequence[int]) -> Lowering:
     for vector in vectors:
         output = op.output((len(vector),), INT32, INT64)
-        output.constant = None if UNKNOWN in vector else Literal(np.array(vector).astype(output.element.dtype).tobytes())
+        output.constant = (
+            None if UNKNOWN in vector else Literal(np.array(vector).astype(output.element.dtype).tobytes())
+        )
     return nothing
 
 
@@ -42,7 +44,9 @@ def broadcast_gradient_args(op: Site) -> Lowering:
     rank = len(broadcast(*shapes))
     if shapes[0] == shapes[1]:
         return _give(op, [], [])
-    return _give(op, *([axis for axis, size in enumerate((1,) * (rank - len(each)) + each) if size == 1] for each in shapes))
+    return _give(
+        op, *([axis for axis, size in enumerate((1,) * (rank - len(each)) + each) if size == 1] for each in shapes)
+    )
 
 
 @flex("ConcatOffset", (2, ANY_NUMBER[1]), _INDICES)
@@ -90,7 +94,9 @@ def dynamic_stitch(op: Site) -> Lowering:
     pairs = [(op.input(i, INT32), op.same_type(count + i, op.input(count))) for i in range(count)]
     item = pairs[0][1].shape[len(pairs[0][0].shape) :]
     for indices, rows in pairs:
-        op.require(common_shape([rows.shape, (*indices.shape, *item)]) is not None, f"{rows} does not go with {indices}")
+        op.require(
+            common_shape([rows.shape, (*indices.shape, *item)]) is not None, f"{rows} does not go with {indices}"
+        )
     output = op.rearranged(pairs[0][1], (1 + max(max(op.sizes(i), default=-1) for i in range(count)), *item))
 
     def lower(work: Work) -> None:

@@ -31,7 +31,11 @@ _NO_LIMITS = (-math.inf, math.inf)
 
 def _window(op: Site, images: Shape, taps: Shape) -> Window:
     check_channels_last(op)
-    strides, dilations, padding = integers(op, "strides", 4), integers(op, "dilations", 4, 1), attribute(op, "padding", "")
+    strides, dilations, padding = (
+        integers(op, "strides", 4),
+        integers(op, "dilations", 4, 1),
+        attribute(op, "padding", ""),
+    )
     op.require(strides[::3] == dilations[::3] == [1, 1], "it cannot stride over the batch or the channels")
     margins = integers(op, "explicit_paddings", 8) if padding == "EXPLICIT" else None
     axes = []
@@ -49,7 +53,12 @@ def _geometry(op: Site, images: Shape, filters: Shape, is_depthwise: bool) -> tu
     if not agree(images[3], filters[2]) or 0 in filters:
         raise InvalidGraphError(f"filters of {list(filters)} do not fit images of {list(images)}")
     window = _window(op, images, filters)
-    return window, (images[0], window.y.outputs, window.x.outputs, scaled(filters[3], filters[2] if is_depthwise else 1))
+    return window, (
+        images[0],
+        window.y.outputs,
+        window.x.outputs,
+        scaled(filters[3], filters[2] if is_depthwise else 1),
+    )
 
 
 def _gradient(op: Site, position: int, shape: Shape) -> Value:
@@ -84,7 +93,9 @@ def _stuffed(work: Work, gradient: Value, window: Window) -> tuple[Value, Window
     y, x = (Axis(each.size + each.extent(1) - 1, each.size, each.taps, 1, each.dilation) for each in window[:2])
     starts = (0, *(each.extent(1) - 1 - each.padding for each in window[:2]), 0)
     shape = (gradient.shape[0], y.size, x.size, gradient.shape[3])
-    return spread(work, gradient, _ZERO, starts, (1, window.y.stride, window.x.stride, 1), shape), Window(y, x, shape[3])
+    return spread(work, gradient, _ZERO, starts, (1, window.y.stride, window.x.stride, 1), shape), Window(
+        y, x, shape[3]
+    )
 
 
 def _to_inputs(op: Site, is_depthwise: bool) -> Lowering:
@@ -120,7 +131,11 @@ def _to_filters(op: Site, is_depthwise: bool) -> Lowering:
             return work.fill(_ZERO, output)
         (y, x, channels), pixels = window, math.prod(shape[:3])
         sizes = (shape[0], y.padded_size, x.padded_size, channels)
-        padded = source if sizes == source.shape else spread(work, source, _ZERO, (0, y.padding, x.padding, 0), (1,) * 4, sizes)
+        padded = (
+            source
+            if sizes == source.shape
+            else spread(work, source, _ZERO, (0, y.padding, x.padding, 0), (1,) * 4, sizes)
+        )
         patches = View.of(padded).windows(2, x).windows(1, y).transpose((0, 1, 3, 2, 4, 5))
         if is_depthwise:
             each = (*shape[:3], *filters)
@@ -147,7 +162,10 @@ def _pooled(op: Site, images: Shape, position: int) -> tuple[Window, Value, Valu
     _, rows, columns, depth = integers(op, "ksize", 4)
     op.require(depth == 1, "it cannot pool over the channels")
     window, shape = _geometry(op, images, (rows, columns, images[3] or 1, 1), is_depthwise=True)
-    op.require(op.options.get("padding") != "EXPLICIT" or all(x.padding < x.taps for x in window[:2]), "its padding is too wide")
+    op.require(
+        op.options.get("padding") != "EXPLICIT" or all(x.padding < x.taps for x in window[:2]),
+        "its padding is too wide",
+    )
     return window, _gradient(op, position, shape), op.output(images, FLOAT32)
 
 
@@ -177,7 +195,9 @@ def average_pool_grad(op: Site) -> Lowering:
         if not gradient.size:
             return work.fill(_ZERO, output)
         (y, x, channels), shape = window, gradient.shape
-        counts = Term.of(View.of(_taps_inside(y), (y.outputs, 1, 1)), shape) * Term.of(View.of(_taps_inside(x), (x.outputs, 1)), shape)
+        counts = Term.of(View.of(_taps_inside(y), (y.outputs, 1, 1)), shape) * Term.of(
+            View.of(_taps_inside(x), (x.outputs, 1)), shape
+        )
         source, backward = _stuffed(work, work.compute(Term.of(gradient) / counts, shape), window)
         ones = View.of(Value.of(np.ones((), np.float32))).broadcast((1, y.taps, x.taps, channels))
         return _filter(work, source, ones, backward, output, True)

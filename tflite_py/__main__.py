@@ -1,0 +1,5 @@
+import sys
+
+from tflite_py.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,3 @@
+def assemble(
+    slots: list[tuple[object, ...]], lines: list[tuple[int, int, list[int], tuple[float, ...]]], block: int
+) -> bytes: ...
