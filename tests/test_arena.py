@@ -10,7 +10,8 @@ from tflite_py.memory.arena import lay_out
 @given(st.lists(st.tuples(st.integers(0, 5000), st.integers(0, 79), st.integers(0, 79)), max_size=40))
 def test_buffers_that_live_together_never_overlap(rows):
     lifetimes = {Value.scratch(size): sorted(ends) for size, *ends in rows}
-    offsets, size = lay_out([[value for value, ends in lifetimes.items() if step in ends] for step in range(80)])
+    blocks, size = lay_out([[value for value, ends in lifetimes.items() if step in ends] for step in range(80)])
+    offsets = {value: block.offset for value, block in blocks.items()}
     assert all(offset % 64 == 0 and offset + value.nbytes <= size for value, offset in offsets.items())
     for a, b in combinations(lifetimes, 2):
         if a.nbytes and b.nbytes and lifetimes[a][0] <= lifetimes[b][1] and lifetimes[b][0] <= lifetimes[a][1]:

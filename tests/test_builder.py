@@ -70,7 +70,7 @@ def run_both(builder, key=None, **inputs):
         lambda x: (1 - x) * 2 + x / 4,
         lambda x: abs(-x) ** 2 // 3 % 2,
         lambda x: np.ones((3, 2), np.float32) @ x + np.float32(1),
-        lambda x: ((x > 0) & ~(x >= 3)) | ((2 < x) ^ (x == 4)) | (x != x),
+        lambda x: ((x > 0) & ~(x >= 3)) | ((x > 2) ^ (x == 4)) | (x != x),
         lambda x: x[::-1, 1].reshape(1, -1).astype("int32"),
     ],
 )

@@ -97,7 +97,8 @@ def test_changed_bytes_raise_our_error_or_run(content, random):
             net.allocate_tensors()
             if net._plan.arena_bytes < 2**20:
                 net.invoke()
-                assert len(net._plan.outputs) == len(net.get_output_details())
+                for detail in net.get_output_details():
+                    assert net.get_tensor(detail["index"]).shape == tuple(detail["shape"])
 
 
 def test_buffers_after_the_flatbuffer():

@@ -208,6 +208,7 @@ def test_everything_unsupported_is_listed_at_once():
         "  custom operator 'Mystery': node 0, node 2",
         "  builtin operator 9999: node 1",
         "  TANH with float64 for input 0: node 4",
+        "A missing custom or Flex operator can be written in Python: see tflite_py.custom_op.",
     ]
     assert isinstance(caught.value, RuntimeError)
 

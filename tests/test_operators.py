@@ -75,7 +75,7 @@ def slice_sized_by_data(case, x):
 
 
 def subscript(case, x):
-    return [x[..., ::-2], x[-1], x[None, 1:9]][case.rng.integers(2 + (x.shape[0] > 1))]
+    return [x[..., ::-2] if len(x.shape) > 1 else x[::-2], x[-1], x[None, 1:9]][case.rng.integers(2 + (x.shape[0] > 1))]
 
 
 def top_k(case, x):

@@ -47,9 +47,8 @@ def test_the_decoder_forks_its_cache():
 
 
 def test_personalising_learns_resumes_and_exports(tmp_path):
-    losses = [
-        float(x) for x in re.findall(r"loss ([\d.]+)", (run := python("examples/personalise.py", tmp_path)).stdout)
-    ]
+    run = python("examples/personalise.py", tmp_path)
+    losses = [float(x) for x in re.findall(r"loss ([\d.]+)", run.stdout)]
     assert losses == sorted(losses, reverse=True)
     assert losses[-1] < losses[0] / 5
     assert "resumed" in run.stdout

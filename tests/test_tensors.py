@@ -72,10 +72,12 @@ def test_views_and_bitcasts():
 
 @pytest.mark.parametrize(
     ("dtype", "name"),
-    zip(
-        ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64", "uint16", "bfloat16"],
-        ["Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double", "UInt16", "BFloat16"],
-        strict=True,
+    list(
+        zip(
+            ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64", "uint16", "bfloat16"],
+            ["Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double", "UInt16", "BFloat16"],
+            strict=True,
+        )
     ),
 )
 def test_printing(dtype, name):

@@ -41,16 +41,13 @@ def tensor(data: object, dtype: DTypeLike | None = None) -> Tensor:
     is_plain = isinstance(data, (int, float, list, tuple))
     array = as_array(data, element if is_plain else None)
     if array.dtype == object:
-        for item in array.flat:
-            if isinstance(item, int):
-                raise InvalidArgumentError(f"{max(array.flat, key=_magnitude)} does not fit in 64 bits")
-            if not isinstance(item, (str, bytes)):
-                raise InvalidArgumentError(f"a tensor holds numbers, bools or strings, not {type(item).__name__}")
+        if all(isinstance(item, (int, float)) for item in array.flat) and array.size and is_plain:
+            raise InvalidArgumentError(f"{max(array.flat, key=abs)} does not fit in one 64-bit type with the rest")
+        if strays := [item for item in array.flat if not isinstance(item, (str, bytes))]:
+            raise InvalidArgumentError(
+                f"a tensor holds numbers, bools or only strings, not {type(strays[-1]).__name__}"
+            )
     element = element or ElementType.of(array.dtype)
     made = Tensor(TensorType(element, array.shape), AllocationType.DYNAMIC)
     made._write_array(_converted(array, element))
     return made
-
-
-def _magnitude(item: object) -> float:
-    return abs(item) if isinstance(item, int) else 0

@@ -12,7 +12,7 @@ from tflite_py.ops.registry import Lowering, builtin
 from tflite_py.ops.site import Site, check_quantized
 from tflite_py.tasks.fixed_point import Scale
 from tflite_py.tasks.linear import Weights, dense, dequantized
-from tflite_py.tasks.quantized import scale, steps_of, stored_in, zero_point
+from tflite_py.tasks.quantized import steps_of, stored_in, zero_point
 from tflite_py.tasks.reduction import Fold, reduce
 from tflite_py.tasks.strided import View
 from tflite_py.tasks.term import Term

@@ -71,7 +71,7 @@ class Lowerer(Scope):
         return None
 
     def value(self, routine: Routine, index: int, values: dict[int, Value], work: Work) -> Value:
-        if index in routine.state:
+        if index in routine.state and not (index in values and values[index].constant):  # unless a shape needed it
             values[index] = control.read(work, self.variables[routine.state[index]])
         elif index not in values:
             tensor = routine.subgraph.tensors[index]
@@ -116,5 +116,6 @@ class Lowerer(Scope):
             index = node.inputs[position]
             if index in routine.state:
                 assign(work, self, routine.state[index], updated)
+                values.pop(index, None)
             elif routine.subgraph.tensors[index].is_variable:
                 values[index] = updated
