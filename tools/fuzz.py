@@ -234,9 +234,8 @@ def main() -> int:
     for worker in workers:
         worker.join()
     faults = [path for path in options.folder.glob("*.tflite") if path.stat().st_mtime >= began - 1]
-    print(
-        f"{len(numbers):,} inputs from {len(seeds)} seeds: {sum(each.value for each in counts):,} ran, {len(faults)} faults"
-    )
+    ran = sum(each.value for each in counts)
+    print(f"{len(numbers):,} inputs from {len(seeds)} seeds: {ran:,} ran, {len(faults)} faults")
     return int(bool(faults) or any(worker.exitcode for worker in workers))
 
 
