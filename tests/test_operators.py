@@ -82,6 +82,11 @@ def top_k(case, x):
     return case.multi_op("TOPK_V2", x, int(case.rng.integers(1, x.shape[-1] + 1)))
 
 
+def top_of_many(case, x):
+    many = case.given(np.round(values(case.rng, (2, 900)), case.rng.integers(4)))
+    return [x, *case.multi_op("TOPK_V2", many, int(case.rng.choice([1, 7, 100, 600])))]
+
+
 def unique(case, x):
     return case.multi_op("UNIQUE", x.reshape(-1), idx_out_type="INT32")
 
@@ -113,7 +118,7 @@ def stablehlo_pad(case, x):
 MOVES = {
     **dict.fromkeys((tile, gather_nd, slice_from_data, subscript), (*MOVABLE, "bool", "object")),
     gather: (*MOVABLE, "bool"),
-    **dict.fromkeys((reverse, broadcast_to, mirror_pad, select, slice_sized_by_data, top_k, unique, dilate), MOVABLE),
+    **dict.fromkeys((reverse, broadcast_to, mirror_pad, select, slice_sized_by_data, top_k, top_of_many, unique, dilate), MOVABLE),
     **dict.fromkeys((unpack, matrix_diag, update_slice, stablehlo_pad), ("float32", "int8", "int32")),
 }
 

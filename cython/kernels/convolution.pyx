@@ -9,7 +9,7 @@ from libc.stdint cimport uint8_t
 from kernels.lanes cimport store_floats
 from kernels.lines cimport Lines, multiply_lines
 from kernels.quantized cimport Bytes, RowScale, input_flip, staged_zero_point
-from kernels.requantize cimport PAIR, ByteRange, Rounding, Scale, requantize
+from kernels.requantize cimport ByteRange, Rounding, Scale, Sums, requantize, sums_step
 from kernels.tile cimport (
     GROUP_BYTES,
     MAX_TILE_PIXELS,
@@ -54,6 +54,7 @@ cdef struct Geometry:
     Py_ssize_t run_bytes     # once staged, in whole groups
     Py_ssize_t band_rows     # output rows staged at a time; 0 reads the input where it is
     Py_ssize_t staged_width  # in pixels, padding included
+    bint is_by_panels        # a unit is a panel of output channels, and not a row
 
 
 cdef struct FloatOutput:
@@ -78,6 +79,7 @@ cdef struct ByteConvolution:
     # Scaled bytes are floats that were quantized at run time, and give floats.
     bint is_scaled
     bint has_scale_per_pixel
+    bint is_symmetric
     FloatOutput floats
 
 
@@ -89,10 +91,11 @@ cdef struct Product:
     Runs runs
     const char* biases
     const char* panel
-    char* output          # floats: the output itself. Bytes: TILE_VECTORS vectors of sums a pixel.
+    char* output          # floats: the output itself. Bytes: the sums, as `requantize` reads them.
     Py_ssize_t output_step
     const char* addend    # floats: the residual, laid out like the output. Bytes: one vector a pixel to subtract.
-    Py_ssize_t channels   # from this panel's first to the last of all
+    Py_ssize_t channels   # from this panel's first to the last that is wanted
+    Py_ssize_t first_channel
     float low
     float high
 
@@ -131,18 +134,18 @@ cdef inline void _finish_floats(const Product* product, v.f32* sums, Py_ssize_t 
 
 cdef inline void _finish_sums(const Product* product, v.i32* sums, Py_ssize_t first, const int pixels,
                               const int vectors) noexcept nogil:
-    cdef v.i32* output = <v.i32*>product.output + first * v.TILE_VECTORS
+    cdef v.i32* output = <v.i32*>product.output + first * sums_step(vectors)
     cdef const v.i32* offsets = <const v.i32*>product.addend
     cdef int pixel, vector
     if offsets:
         for pixel in range(pixels):
             for vector in range(vectors):
-                output[pixel * v.TILE_VECTORS + vector] = v.i32_sub(
-                    sums[pixel * vectors + vector], offsets[(first + pixel) * v.TILE_VECTORS])
+                output[pixel * sums_step(vectors) + vector] = v.i32_sub(
+                    sums[pixel * vectors + vector], offsets[first + pixel])
     else:
         for pixel in range(pixels):
             for vector in range(vectors):
-                output[pixel * v.TILE_VECTORS + vector] = sums[pixel * vectors + vector]
+                output[pixel * sums_step(vectors) + vector] = sums[pixel * vectors + vector]
 
 
 cdef inline void _tile(const sums_t* _kind, const Product* product, Py_ssize_t first, const int pixels,
@@ -185,13 +188,19 @@ cdef inline void _multiply_panel(const sums_t* kind, Product* product, int vecto
     product.panel += product.runs.count * (product.runs.run_bytes // GROUP_BYTES) * product.runs.weight_step
 
 
+cdef inline void _skip_to_first_panel(const sums_t* kind, Product* product) noexcept nogil:
+    cdef Py_ssize_t groups = product.runs.count * (product.runs.run_bytes // GROUP_BYTES)
+    product.panel += product.first_channel // v.LANES * (v.VECTOR_BYTES + groups * weight_bytes(kind))
+
+
 cdef inline int _panel_vectors(Py_ssize_t channels) noexcept nogil:
     return min(<Py_ssize_t>v.TILE_VECTORS, ceil_divide(channels, v.LANES))
 
 
 cdef inline void _float_block(const FloatConvolution* p, char** operands, Product* product,
                               Py_ssize_t first_pixel) noexcept nogil:
-    cdef Py_ssize_t row_bytes = p.geometry.out_channels * sizeof(float), start = first_pixel * row_bytes, at = 0
+    cdef Py_ssize_t row_bytes = p.geometry.out_channels * sizeof(float), start = first_pixel * row_bytes
+    cdef Py_ssize_t at = product.first_channel * sizeof(float)
     cdef const char* residual = operands[RESIDUAL] + start if p.output.has_residual else NULL
     product.output_step, product.low, product.high = row_bytes, p.output.low, p.output.high
     if p.layout == LINES:
@@ -199,6 +208,7 @@ cdef inline void _float_block(const FloatConvolution* p, char** operands, Produc
                              product.channels, <float*>(operands[OUTPUT] + start), <const float*>residual,
                              p.output.low, p.output.high))
         return
+    _skip_to_first_panel(<v.f32*>NULL, product)
     while product.channels > 0:
         product.output, product.addend = operands[OUTPUT] + start + at, residual + at if residual else NULL
         if p.layout == PANELS:
@@ -211,56 +221,77 @@ cdef inline void _float_block(const FloatConvolution* p, char** operands, Produc
         at += PANEL_CHANNELS * sizeof(float)
 
 
+cdef inline void _scale(const ByteConvolution* p, char** operands, const Product* product, Py_ssize_t first_pixel,
+                        Py_ssize_t channel, const int vectors, const bint is_symmetric) noexcept nogil:
+    """Unless the zero points are all zero, the panel was packed for a staged one of one: see the use of its biases."""
+    cdef Py_ssize_t channels = p.geometry.out_channels, row_step = p.has_scale_per_pixel, _
+    cdef Py_ssize_t at = first_pixel * channels + channel, last_lanes = channels - channel - (vectors - 1) * v.LANES
+    cdef const RowScale* row = <const RowScale*>operands[ROWS] + first_pixel * row_step
+    cdef const float* residual = <const float*>operands[RESIDUAL] if p.floats.has_residual else NULL
+    cdef const v.i32* sums = <const v.i32*>product.output
+    cdef float* output = <float*>operands[OUTPUT]
+    cdef v.f32 low = v.f32_splat(p.floats.low), high = v.f32_splat(p.floats.high), x
+    cdef v.f32[v.TILE_VECTORS] scales, biases
+    cdef v.i32[v.TILE_VECTORS] minus_weight_sums
+    cdef v.i32 total
+    cdef int shift = staged_zero_point(Bytes(0, True)), i
+    for i in range(vectors):
+        scales[i] = v.f32_load(<const float*>operands[SCALES] + channel + i * v.LANES)
+        biases[i] = v.f32_load(<const float*>operands[BIAS] + channel + i * v.LANES)
+        minus_weight_sums[i] = v.i32_load(product.biases + i * v.VECTOR_BYTES)
+    for _ in range(product.pixels):
+        for i in range(vectors):
+            total = sums[i]
+            if not is_symmetric:
+                total = v.i32_add(total, v.i32_mul(minus_weight_sums[i], v.i32_splat(row.zero_point + shift - 1)))
+            x = v.f32_fma(v.f32_from_i32(total), v.f32_mul(scales[i], v.f32_splat(row.scale)), biases[i])
+            if residual:
+                x = v.f32_add(x, v.f32_load(residual + at + i * v.LANES))
+            store_floats(output + at + i * v.LANES, v.f32_clamp(x, low, high),
+                         last_lanes if i == vectors - 1 else v.LANES)
+        sums, row, at = sums + sums_step(vectors), row + row_step, at + channels
+
+
 cdef void _finish_scaled(const ByteConvolution* p, char** operands, const Product* product, Py_ssize_t first_pixel,
                          Py_ssize_t channel, int vectors) noexcept nogil:
-    """The panel was packed for a staged zero point of one, so its biases are minus the sums of its weights."""
-    cdef Py_ssize_t channels = p.geometry.out_channels, row_step = p.has_scale_per_pixel, pixel, at
-    cdef const RowScale* rows = <const RowScale*>operands[ROWS] + first_pixel * row_step
-    cdef const float* residual = <const float*>operands[RESIDUAL] if p.floats.has_residual else NULL
-    cdef float* output = <float*>operands[OUTPUT]
-    cdef v.f32 low = v.f32_splat(p.floats.low), high = v.f32_splat(p.floats.high), scales, biases, x
-    cdef v.i32 weight_sums, sums
-    cdef int shift = staged_zero_point(Bytes(0, True))
-    cdef int vector
-    for vector in range(vectors):
-        scales = v.f32_load(<const float*>operands[SCALES] + channel)
-        biases = v.f32_load(<const float*>operands[BIAS] + channel)
-        weight_sums = v.i32_load(product.biases + vector * v.VECTOR_BYTES)
-        for pixel in range(product.pixels):
-            sums = v.i32_add((<const v.i32*>product.output)[pixel * v.TILE_VECTORS + vector],
-                             v.i32_mul(weight_sums, v.i32_splat(rows[pixel * row_step].zero_point + shift - 1)))
-            x = v.f32_fma(v.f32_from_i32(sums), v.f32_mul(scales, v.f32_splat(rows[pixel * row_step].scale)), biases)
-            at = (first_pixel + pixel) * channels + channel
-            if residual:
-                x = v.f32_add(x, v.f32_load(residual + at))
-            store_floats(output + at, v.f32_clamp(x, low, high), channels - channel)
-        channel += v.LANES
+    if vectors < v.TILE_VECTORS:
+        _scale(p, operands, product, first_pixel, channel, vectors, p.is_symmetric)
+    elif p.is_symmetric:
+        _scale(p, operands, product, first_pixel, channel, v.TILE_VECTORS, True)
+    else:
+        _scale(p, operands, product, first_pixel, channel, v.TILE_VECTORS, False)
+
+
+cdef void _finish_bytes(const ByteConvolution* p, const Sums* block) noexcept nogil:
+    requantize(block[0], p.output, p.rounding, v.TILE_VECTORS)
 
 
 cdef inline void _byte_block(const ByteConvolution* p, char** operands, Product* product,
                              Py_ssize_t first_pixel) noexcept nogil:
-    cdef v.i32[(BLOCK_PIXELS + MAX_TILE_PIXELS) * v.TILE_VECTORS] sums
-    cdef v.i32[(BLOCK_PIXELS + MAX_TILE_PIXELS) * v.TILE_VECTORS] offsets
-    cdef Py_ssize_t channels = p.geometry.out_channels, channel = 0
-    cdef int vectors, pair
+    cdef v.i32[(BLOCK_PIXELS + MAX_TILE_PIXELS + 2) * v.TILE_VECTORS] sums
+    cdef v.i32[BLOCK_PIXELS + MAX_TILE_PIXELS] offsets
+    cdef Py_ssize_t channels = p.geometry.out_channels, channel = product.first_channel
+    cdef Py_ssize_t end = channel + product.channels
+    cdef Sums block
+    cdef int vectors
     product.addend = NULL
     if p.has_weight_offset:
         product.output = <char*>offsets
         _multiply_panel(<v.i32*>NULL, product, 1)
         product.addend = <char*>offsets
     product.output = <char*>sums
-    while channel < channels:
-        vectors = _panel_vectors(channels - channel)
+    _skip_to_first_panel(<v.i32*>NULL, product)
+    while channel < end:
+        vectors = _panel_vectors(end - channel)
         _multiply_panel(<v.i32*>NULL, product, vectors)
         if p.is_scaled:
             _finish_scaled(p, operands, product, first_pixel, channel, vectors)
-            channel += PANEL_CHANNELS
-            continue
-        for pair in range((vectors + 1) // 2):
-            requantize(&sums[2 * pair], v.TILE_VECTORS, product.pixels, operands[SCALES] + channel * sizeof(Scale),
-                       p.output, operands[OUTPUT], first_pixel * channels + channel, channels, channels - channel,
-                       p.rounding)
-            channel += PAIR
+        else:
+            block = Sums(&sums[0], product.pixels, min(end - channel, <Py_ssize_t>PANEL_CHANNELS),
+                         operands[SCALES] + channel * sizeof(Scale), operands[OUTPUT],
+                         first_pixel * channels + channel, channels)
+            _finish_bytes(p, &block)
+        channel += PANEL_CHANNELS
 
 
 cdef inline Py_ssize_t _staged_size(const sums_t* _kind) noexcept nogil:
@@ -322,6 +353,11 @@ cdef inline void _convolve(const sums_t* kind, const Geometry* g, char** operand
     product.corners = corners
     product.runs = Runs(<const Py_ssize_t*>operands[RUN_OFFSETS], g.run_count, g.run_bytes, 0)
     product.is_lone = g.window.y.outputs * g.window.x.outputs == 1
+    cdef Py_ssize_t end_channel = g.out_channels
+    product.first_channel = 0
+    if g.is_by_panels:
+        product.first_channel, end_channel = first * PANEL_CHANNELS, min(last * PANEL_CHANNELS, end_channel)
+        first, last = 0, g.window.y.outputs
     while first < last:
         rows = last - first
         if g.band_rows:
@@ -341,7 +377,7 @@ cdef inline void _convolve(const sums_t* kind, const Geometry* g, char** operand
             list_corners(&cursor, corners, product.pixels)
             for i in range(MAX_TILE_PIXELS // 2):
                 corners[product.pixels + i] = corners[product.pixels - 1]
-            product.panel, product.channels = operands[PACKED], g.out_channels
+            product.panel, product.channels = operands[PACKED], end_channel - product.first_channel
             if sums_t is v.f32:
                 _float_block(<const FloatConvolution*>g, operands, &product, pixel)
             else:
@@ -361,15 +397,14 @@ cdef Outcome _convolve_bytes(const void* params, char** operands, Py_ssize_t fir
 
 
 def floats(**fields):
-    """A unit is an output row."""
     cdef FloatConvolution params = fields
     return bind(_convolve_floats, &params, sizeof(params))
 
 
 def quantized(**fields):
-    """A unit is an output row."""
     cdef ByteConvolution params = fields
     return bind(_convolve_bytes, &params, sizeof(params))
 
 
 PIXELS_PER_BLOCK = BLOCK_PIXELS
+CHANNELS_PER_PANEL = PANEL_CHANNELS

@@ -1,144 +1,193 @@
 """8-bit depthwise convolution on the dot product.
 
-For a pair of vectors of channels, a band of the padded image is staged so that each lane holds
-DOT_GROUP neighbouring taps of one channel. A 3x3 window is then three 4-way dots, or six 2-way ones.
+The input under a block of output pixels is staged, four vectors of channels at a time, so that each
+lane holds one channel of DOT_GROUP rows of the window. A 3x3 window is then three 4-way dots, or six
+2-way ones. The block is small enough for its staged input and its sums to stay in the first-level cache.
 """
 
 from libc.stdint cimport uint8_t
 
 from kernels.quantized cimport Bytes, input_flip
-from kernels.requantize cimport PAIR, ByteRange, Rounding, Scale, requantize
-from kernels.window cimport Corners, Window, extent, list_corners, origin
-from runtime.kernel cimport DONE, Outcome, bind
+from kernels.requantize cimport PAIR, QUAD, ByteRange, Rounding, Scale, Sums, requantize, sums_step
+from kernels.window cimport Corners, Range, Window, extent, inside, list_corners, origin
+from runtime.kernel cimport DONE, Outcome, bind, ceil_divide
 cimport simd.vector as v
 
 
 cdef enum:
-    TILE_PIXELS = 4
-    BLOCK_PIXELS = 64
-    ENTRY_BYTES = 2 * v.VECTOR_BYTES
+    TILE_PIXELS = v.TILE_SUMS // 6
+    BLOCK_VECTORS = 160
+    FEW_GROUPS = 3  # the weights of so many stay in registers
 
 
 cdef enum:  # operands
     INPUT
     PACKED
-    TAP_OFFSETS  # in bytes, from a pixel's first staged entry to that of each group of taps
+    TAP_OFFSETS  # in bytes, from a pixel's corner to each group of taps
     OUTPUT
-    STAGED
-    CORNERS      # scratch: a pointer for each output pixel of a band
+    STAGED       # [output row][group of the window's rows][column][channel]
+    ZERO_ROW     # a block's width of pixels at the zero point
     SCALES
 
 
 cdef struct Depthwise:
     Window window
+    Py_ssize_t row_groups
     Py_ssize_t tap_groups
-    Py_ssize_t band_rows       # output rows staged at a time
-    Py_ssize_t staged_width    # entries in a staged row
-    Py_ssize_t entry_columns   # input columns from one entry to the next
-    Py_ssize_t pixel_entries   # entries from one output pixel to the next
-    Py_ssize_t first_interior  # the entries whose members all lie inside the image
-    Py_ssize_t last_interior
+    Py_ssize_t block_rows     # more than one only if a block spans the width
+    Py_ssize_t block_columns
+    Py_ssize_t column_bytes   # staged. A pixel of fewer than QUAD channels takes no more room than it needs.
+    Py_ssize_t row_bytes      # staged
     Bytes input
     ByteRange output
     Rounding rounding
 
 
-cdef inline void _stage_edge(const Depthwise* p, v.i32* staged, const uint8_t* row, Py_ssize_t first, Py_ssize_t last,
-                             const uint8_t* padding, v.u8 flip) noexcept nogil:
+cdef inline void _fill(char* staged, const char* end, v.i32 zeros) noexcept nogil:
+    while staged < end:
+        v.i32_store(staged, zeros)
+        staged += v.VECTOR_BYTES
+
+
+cdef inline void _interleave(char* staged, const uint8_t** rows, Py_ssize_t at, v.u8 flip) noexcept nogil:
     cdef const uint8_t* members[v.DOT_GROUP]
-    cdef Py_ssize_t entry, column
+    cdef v.i32[2] pair
     cdef int member
-    for entry in range(first, last):
-        column = entry * p.entry_columns - p.window.x.padding
-        for member in range(v.DOT_GROUP):
-            members[member] = row + column * p.window.channels if <size_t>column < <size_t>p.window.x.size else padding
-            column += p.window.x.dilation
-        v.dot_interleave(staged + 2 * entry, members, flip)
+    for member in range(v.DOT_GROUP):
+        members[member] = rows[member] + at
+    v.dot_interleave(pair, members, flip)
+    v.i32_store(staged, pair[0])
+    v.i32_store(staged + v.VECTOR_BYTES, pair[1])
 
 
-cdef void _stage_band(const Depthwise* params, v.i32* staged, const uint8_t* image, Py_ssize_t first_row,
-                      Py_ssize_t rows) noexcept nogil:
+cdef inline void _stage_row(char* staged, const uint8_t** rows, Py_ssize_t columns, Py_ssize_t channels,
+                            Py_ssize_t channels_left, v.u8 flip) noexcept nogil:
+    """May write up to two vectors more."""
+    cdef Py_ssize_t at = 0, end = columns * channels
+    if channels <= QUAD:
+        while at < end:
+            _interleave(staged + 4 * at, rows, at, flip)
+            at += PAIR
+    else:
+        while at < end:
+            _interleave(staged, rows, at, flip)
+            if channels_left > PAIR:
+                _interleave(staged + 2 * v.VECTOR_BYTES, rows, at + PAIR, flip)
+            staged, at = staged + 4 * v.VECTOR_BYTES, at + channels
+
+
+cdef void _stage(const Depthwise* params, char** operands, Range ys, Range xs, Py_ssize_t channel) noexcept nogil:
     cdef Depthwise p = params[0]  # a copy, which the stores below cannot change
-    cdef v.u8 zeros = v.u8_splat(p.input.zero_point), flip = v.u8_splat(input_flip(p.input))
-    cdef v.i32 staged_zeros = v.dot_inputs(&zeros, flip)
-    cdef const uint8_t* members[v.DOT_GROUP]
-    cdef const uint8_t* row
-    cdef const uint8_t* source
-    cdef Py_ssize_t top = origin(&p.window.y, first_row), y, entry
-    cdef Py_ssize_t member_step = p.window.x.dilation * p.window.channels
-    cdef Py_ssize_t entry_step = p.entry_columns * p.window.channels
+    cdef const uint8_t* zero_row = <const uint8_t*>operands[ZERO_ROW]
+    cdef v.u8 flip = v.u8_splat(input_flip(p.input))
+    cdef v.i32 zeros = v.dot_inputs(zero_row, flip)
+    cdef Py_ssize_t left = origin(&p.window.x, xs.first), width = extent(&p.window.x, xs.last - xs.first)
+    cdef Range real = inside(left, 1, width, p.window.x.size)
+    cdef Py_ssize_t row_size = p.window.x.size * p.window.channels, y, group, row
+    cdef const uint8_t* image = <const uint8_t*>operands[INPUT] + (left + real.first) * p.window.channels + channel
+    cdef const uint8_t* rows[v.DOT_GROUP]
+    cdef char* staged = operands[STAGED]
     cdef int member
-    for y in range(top, top + extent(&p.window.y, rows)):
-        if 0 <= y < p.window.y.size:
-            row = image + y * p.window.x.size * p.window.channels
-            _stage_edge(&p, staged, row, 0, p.first_interior, <const uint8_t*>&zeros, flip)
-            source = row + p.first_interior * entry_step - p.window.x.padding * p.window.channels
-            for entry in range(p.first_interior, p.last_interior):
-                for member in range(v.DOT_GROUP):
-                    members[member] = source + member * member_step
-                v.dot_interleave(staged + 2 * entry, members, flip)
-                source += entry_step
-            _stage_edge(&p, staged, row, p.last_interior, p.staged_width, <const uint8_t*>&zeros, flip)
-        else:
-            for entry in range(2 * p.staged_width):
-                staged[entry] = staged_zeros
-        staged += 2 * p.staged_width
+    for y in range(ys.first, ys.last):
+        for group in range(p.row_groups):
+            for member in range(v.DOT_GROUP):  # those past the window have weights of zero
+                row = origin(&p.window.y, y) + min(group * v.DOT_GROUP + member, p.window.y.taps - 1) * p.window.y.dilation
+                rows[member] = image + row * row_size if <size_t>row < <size_t>p.window.y.size else zero_row
+            _fill(staged, staged + real.first * p.column_bytes, zeros)
+            _stage_row(staged + real.first * p.column_bytes, rows, real.last - real.first, p.window.channels,
+                       p.window.channels - channel, flip)
+            _fill(staged + real.last * p.column_bytes, staged + width * p.column_bytes, zeros)
+            staged += p.row_bytes
 
 
 cdef inline void _tile(v.i32* output, const char** corners, const v.i32* packed, const Py_ssize_t* offsets,
-                       Py_ssize_t tap_groups, const int pixels) noexcept nogil:
-    cdef v.i32[2 * TILE_PIXELS] sums
+                       Py_ssize_t tap_groups, const int pixels, const int vectors) noexcept nogil:
+    cdef v.i32[4 * TILE_PIXELS] sums
     cdef Py_ssize_t group = 0
-    cdef int pixel, half
+    cdef int pixel, i
     for pixel in range(pixels):
-        sums[2 * pixel], sums[2 * pixel + 1] = packed[0], packed[1]
+        for i in range(vectors):
+            sums[4 * pixel + i] = packed[i]
     while True:  # there is always one
-        packed += 2
+        packed += 4
         for pixel in range(pixels):
-            for half in range(2):
-                sums[2 * pixel + half] = v.dot(
-                    sums[2 * pixel + half], (<const v.i32*>(corners[pixel] + offsets[group]))[half], packed[half])
+            for i in range(vectors):
+                sums[4 * pixel + i] = v.dot(
+                    sums[4 * pixel + i], v.i32_load(corners[pixel] + offsets[group] + i * v.VECTOR_BYTES), packed[i])
         group += 1
         if group == tap_groups:
             break
     for pixel in range(pixels):
-        output[2 * pixel], output[2 * pixel + 1] = sums[2 * pixel], sums[2 * pixel + 1]
+        for i in range(vectors):
+            output[pixel * sums_step(vectors) + i] = sums[4 * pixel + i]
 
 
-cdef void _convolve_block(const Depthwise* p, char** operands, const char** corners, Py_ssize_t count,
-                          Py_ssize_t channel, Py_ssize_t position) noexcept nogil:
-    cdef v.i32[2 * BLOCK_PIXELS] sums
-    cdef const v.i32* packed = <const v.i32*>operands[PACKED] + channel // PAIR * 2 * (1 + p.tap_groups)
-    cdef const Py_ssize_t* offsets = <const Py_ssize_t*>operands[TAP_OFFSETS]
-    cdef Py_ssize_t channels = p.window.channels, pixel = 0
+cdef inline void _multiply(v.i32* sums, const char** corners, Py_ssize_t count, const v.i32* packed,
+                           const Py_ssize_t* offsets, Py_ssize_t tap_groups, const int vectors) noexcept nogil:
+    cdef v.i32[4 * (1 + FEW_GROUPS)] held
+    cdef Py_ssize_t[FEW_GROUPS] held_offsets
+    cdef Py_ssize_t pixel = 0
+    cdef int i
+    if v.DOT_GROUP == 4 and tap_groups == FEW_GROUPS:
+        for i in range(4 * (1 + FEW_GROUPS)):
+            held[i] = packed[i]
+        for i in range(FEW_GROUPS):
+            held_offsets[i] = offsets[i]
+        for pixel in range(count):
+            _tile(sums + pixel * sums_step(vectors), corners + pixel, held, held_offsets, FEW_GROUPS, 1, vectors)
+        return
     while pixel + TILE_PIXELS <= count:
-        _tile(&sums[2 * pixel], corners + pixel, packed, offsets, p.tap_groups, TILE_PIXELS)
+        _tile(sums + pixel * sums_step(vectors), corners + pixel, packed, offsets, tap_groups, TILE_PIXELS, vectors)
         pixel += TILE_PIXELS
     while pixel < count:
-        _tile(&sums[2 * pixel], corners + pixel, packed, offsets, p.tap_groups, 1)
+        _tile(sums + pixel * sums_step(vectors), corners + pixel, packed, offsets, tap_groups, 1, vectors)
         pixel += 1
-    requantize(sums, 2, count, operands[SCALES] + channel * sizeof(Scale), p.output, operands[OUTPUT],
-               position + channel, channels, channels - channel, p.rounding)
+
+
+cdef void _sum(const Depthwise* p, char** operands, v.i32* sums, const char** corners, Py_ssize_t count,
+               Py_ssize_t channel) noexcept nogil:
+    cdef const v.i32* packed = <const v.i32*>operands[PACKED] + channel // v.LANES * (1 + p.tap_groups)
+    cdef const Py_ssize_t* offsets = <const Py_ssize_t*>operands[TAP_OFFSETS]
+    cdef Py_ssize_t vectors = ceil_divide(p.window.channels - channel, v.LANES)
+    if vectors >= 4:
+        _multiply(sums, corners, count, packed, offsets, p.tap_groups, 4)
+    elif vectors == 3:
+        _multiply(sums, corners, count, packed, offsets, p.tap_groups, 3)
+    elif vectors == 2:
+        _multiply(sums, corners, count, packed, offsets, p.tap_groups, 2)
+    else:
+        _multiply(sums, corners, count, packed, offsets, p.tap_groups, 1)
+
+
+cdef void _finish(const Depthwise* p, const Sums* block) noexcept nogil:
+    requantize(block[0], p.output, p.rounding, 4)
+
+
+cdef inline void _convolve_block(const Depthwise* p, char** operands, Range ys, Range xs) noexcept nogil:
+    cdef v.i32[BLOCK_VECTORS + 3] sums
+    cdef const char* corners[BLOCK_VECTORS]
+    cdef Py_ssize_t channels = p.window.channels, count = (ys.last - ys.first) * (xs.last - xs.first), channel = 0
+    cdef Corners cursor = Corners(operands[STAGED], 0, xs.last - xs.first, p.window.x.stride * p.column_bytes,
+                                  p.row_groups * p.row_bytes)
+    cdef Sums block
+    list_corners(&cursor, corners, count)
+    while channel < channels:
+        _stage(p, operands, ys, xs, channel)
+        _sum(p, operands, sums, corners, count, channel)
+        block = Sums(&sums[0], count, min(channels - channel, <Py_ssize_t>QUAD), operands[SCALES] + channel * sizeof(Scale),
+                     operands[OUTPUT], (ys.first * p.window.x.outputs + xs.first) * channels + channel, channels)
+        _finish(p, &block)
+        channel += QUAD
 
 
 cdef Outcome _depthwise(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
     cdef const Depthwise* p = <const Depthwise*>params
-    cdef const char** corners = <const char**>operands[CORNERS]
-    cdef Py_ssize_t columns = p.window.x.outputs, channels = p.window.channels, rows, channel, pixel, count
-    cdef Corners cursor = Corners(operands[STAGED], 0, columns, p.pixel_entries * ENTRY_BYTES,
-                                  p.window.y.stride * p.staged_width * ENTRY_BYTES)
-    list_corners(&cursor, corners, min(last - first, p.band_rows) * columns)
-    while first < last:
-        rows, channel = min(last - first, p.band_rows), 0
-        while channel < channels:
-            _stage_band(p, <v.i32*>operands[STAGED], <const uint8_t*>operands[INPUT] + channel, first, rows)
-            pixel = 0
-            while pixel < rows * columns:
-                count = min(rows * columns - pixel, <Py_ssize_t>BLOCK_PIXELS)
-                _convolve_block(p, operands, corners + pixel, count, channel, (first * columns + pixel) * channels)
-                pixel += count
-            channel += PAIR
-        first += rows
+    cdef Range ys = Range(first, first), xs
+    while ys.last < last:
+        ys, xs = Range(ys.last, min(last, ys.last + p.block_rows)), Range(0, 0)
+        while xs.last < p.window.x.outputs:
+            xs = Range(xs.last, min(p.window.x.outputs, xs.last + p.block_columns))
+            _convolve_block(p, operands, ys, xs)
     return DONE
 
 
@@ -146,3 +195,6 @@ def convolve(**fields):
     """A unit is an output row."""
     cdef Depthwise params = fields
     return bind(_depthwise, &params, sizeof(params))
+
+
+VECTORS_PER_BLOCK = BLOCK_VECTORS

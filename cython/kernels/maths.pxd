@@ -50,8 +50,15 @@ cdef inline v.f32 exp(v.f32 x) noexcept nogil:
     return v.f32_mul(v.f32_fma(e.fraction, power, power), _power_of_two(v.i32_sub(e.exponent, half)))
 
 
+cdef inline v.f32 bounded_exp(v.f32 x) noexcept nogil:
+    """Cheaper, but it stops growing at exp(88), and is zero below exp(-87.7)."""
+    cdef Exponential e = _split_exponential(v.f32_clamp(x, v.f32_splat(-88), v.f32_splat(88)))
+    cdef v.f32 power = _power_of_two(e.exponent)
+    return v.f32_fma(e.fraction, power, power)
+
+
 cdef inline v.f32 logistic(v.f32 x) noexcept nogil:
-    return v.f32_div(v.f32_splat(1), v.f32_add(v.f32_splat(1), exp(v.f32_sub(v.f32_splat(0), x))))
+    return v.f32_div(v.f32_splat(1), v.f32_add(v.f32_splat(1), bounded_exp(v.f32_sub(v.f32_splat(0), x))))
 
 
 cdef inline v.f32 _exp_minus_one(v.f32 x) noexcept nogil:
@@ -79,7 +86,7 @@ cdef inline v.f32 gelu(v.f32 x) noexcept nogil:
     series = v.f32_fma(series, t, v.f32_splat(1.781477937))
     series = v.f32_fma(series, t, v.f32_splat(-0.356563782))
     series = v.f32_fma(series, t, v.f32_splat(0.319381530))
-    cdef v.f32 density = exp(v.f32_fma(v.f32_mul(x, x), v.f32_splat(-0.5), v.f32_splat(-0.9189385332)))
+    cdef v.f32 density = bounded_exp(v.f32_fma(v.f32_mul(x, x), v.f32_splat(-0.5), v.f32_splat(-0.9189385332)))
     cdef v.f32 tail = v.f32_mul(v.f32_mul(series, t), density)
     return v.f32_mul(x, v.f32_select(v.f32_less(x, v.f32_splat(0)), tail, v.f32_sub(v.f32_splat(1), tail)))
 

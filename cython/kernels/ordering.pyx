@@ -1,8 +1,9 @@
 """Running sums, extremes and searches along the middle axis of [outer, count, inner]. A unit is an outer position."""
 
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, int64_t
 
-from kernels.lanes cimport MAXIMUM, MINIMUM, first_lane, fold_lanes, load_floats, store_integers
+from kernels.lanes cimport MAXIMUM, MINIMUM, SUM, first_lane, fold_lanes, load_floats, store_integers
 from kernels.numbers cimport FLOAT32, FLOAT64, INT32, Number, number_t
 from runtime.kernel cimport DONE, Outcome, bind
 cimport simd.vector as v
@@ -12,6 +13,11 @@ cdef enum:  # operands
     INPUT
     OUTPUT
     OTHER
+
+
+cdef enum:
+    MOST_CANDIDATES = 512
+    MOST_BISECTIONS = 20
 
 
 cdef enum Job:
@@ -129,6 +135,65 @@ cdef inline void _top(Ordering p, const number_t* input, int32_t* heap) noexcept
         _sift(input, heap, i, 0, entry)
 
 
+cdef inline Py_ssize_t _count_from(const float* input, Py_ssize_t count, float threshold) noexcept nogil:
+    """How many are at least the threshold, or NaN."""
+    cdef v.f32 limit = v.f32_splat(threshold)
+    cdef v.i32 below = v.i32_splat(0)
+    cdef Py_ssize_t i
+    for i in range(count // v.LANES):
+        below = v.i32_sub(below, v.f32_less(v.f32_load(input + i * v.LANES), limit))
+    below = v.i32_sub(below, v.f32_less(load_floats(input + count - count % v.LANES, count % v.LANES, limit), limit))
+    return count - <Py_ssize_t>first_lane(fold_lanes(v.f32_from_i32(below), SUM))
+
+
+cdef bint _top_by_bisection(Ordering p, const float* input, int32_t* output) noexcept nogil:
+    """Finds a threshold that leaves few candidates, and ranks those by counting. Many ties or a NaN defeat it."""
+    cdef float[MOST_CANDIDATES + 2 * v.LANES] values
+    cdef int32_t[MOST_CANDIDATES + 2 * v.LANES] places
+    cdef Py_ssize_t enough = p.picks + p.picks // 4 + v.LANES, left = p.count, found = 0, turn, i, at
+    cdef v.f32 least = v.f32_splat(input[0]), greatest = least, x
+    cdef v.i32 ahead, is_earlier
+    if enough > MOST_CANDIDATES or p.count >= 1 << 24:
+        return False
+    for i in range(p.count // v.LANES):
+        x = v.f32_load(input + i * v.LANES)
+        least, greatest = v.f32_smaller(x, least), v.f32_larger(x, greatest)
+    cdef float low = first_lane(fold_lanes(least, MINIMUM)), high = first_lane(fold_lanes(greatest, MAXIMUM))
+    cdef float threshold = -INFINITY, middle
+    for turn in range(MOST_BISECTIONS):
+        if left <= enough:
+            break
+        middle = low / 2 + high / 2
+        at = _count_from(input, p.count, middle)
+        if at >= p.picks:
+            low, threshold, left = middle, middle, at
+        else:
+            high = middle
+    if left > MOST_CANDIDATES:
+        return False
+    for i in range((p.count + v.LANES - 1) // v.LANES):
+        if v.i32_any(v.i32_xor(v.f32_less(v.f32_load(input + i * v.LANES), v.f32_splat(threshold)), v.i32_splat(-1))):
+            for at in range(i * v.LANES, min(p.count, (i + 1) * v.LANES)):
+                values[found], places[found] = input[at], at
+                found += not input[at] < threshold
+                if found > MOST_CANDIDATES:
+                    return False
+    for i in range(found):
+        if values[i] != values[i]:
+            return False
+    v.f32_store(&values[found], v.f32_splat(NAN))
+    for i in range(found):
+        x, ahead = v.f32_splat(values[i]), v.i32_splat(0)
+        for at in range((found + v.LANES - 1) // v.LANES):
+            is_earlier = v.i32_less(v.i32_lane_numbers(), v.i32_splat(i - at * v.LANES))
+            least = v.f32_load(&values[at * v.LANES])
+            ahead = v.i32_sub(ahead, v.i32_select(is_earlier, v.f32_less_equal(x, least), v.f32_less(x, least)))
+        at = <Py_ssize_t>first_lane(fold_lanes(v.f32_from_i32(ahead), SUM))
+        if at < p.picks:
+            output[at] = places[i]
+    return found >= p.picks
+
+
 cdef inline void _search(Ordering p, const number_t* input, const number_t* values, int32_t* output) noexcept nogil:
     cdef Py_ssize_t i, low, size
     for i in range(p.picks):
@@ -147,6 +212,9 @@ cdef inline void _run(Ordering p, const number_t* input, char** operands, Py_ssi
         if p.job == RUNNING_SUM:
             _running_sum(p, input + unit * size, <number_t*>operands[OUTPUT] + unit * size)
         elif p.job == TOP:
+            if number_t is float:
+                if _top_by_bisection(p, input + unit * size, positions + unit * p.picks):
+                    continue
             _top(p, input + unit * size, positions + unit * p.picks)
         elif p.job == SEARCH:
             _search(p, input + unit * size, <const number_t*>operands[OTHER] + unit * p.picks,

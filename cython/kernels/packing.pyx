@@ -4,7 +4,7 @@ from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from kernels.quantized cimport Bytes, byte_value, staged_zero_point
-from kernels.requantize cimport PAIR
+from kernels.requantize cimport QUAD
 from kernels.tile cimport PANEL_CHANNELS
 from runtime.kernel cimport DONE, Outcome, bind, ceil_divide
 cimport simd.vector as v
@@ -144,37 +144,37 @@ cdef Py_ssize_t _passes(Bytes weights) noexcept nogil:
 
 
 cdef Py_ssize_t _window_vectors(const ByteWeights* p) noexcept nogil:
-    return 2 * (1 + _passes(p.weights) * p.shape.run_count * _run_groups(&p.shape))
+    return 4 * (1 + _passes(p.weights) * ceil_divide(p.shape.run_count, v.DOT_GROUP) * p.shape.run_length)
 
 
 cdef void _pack_window(const ByteWeights* p, const uint8_t* weights, int32_t bias, v.i32* packed,
                        int lane) noexcept nogil:
-    cdef Py_ssize_t rows = p.shape.run_count, groups = _run_groups(&p.shape), passes = _passes(p.weights)
-    cdef Py_ssize_t total = 0, row, column, turn
+    cdef Py_ssize_t rows = p.shape.run_count, groups = ceil_divide(rows, v.DOT_GROUP), passes = _passes(p.weights)
+    cdef Py_ssize_t columns = p.shape.run_length, total = 0, row, column, turn
     cdef int32_t weight, piece
     cdef v.dot_member* members
     for row in range(rows):
-        for column in range(p.shape.run_length):
+        for column in range(columns):
             weight = byte_value(weights[0], p.weights) - p.weights.zero_point
             weights += p.shape.channels
             total += weight
             for turn in range(passes):
                 piece = weight if passes == 1 else max(-128, min(weight, 127))
                 weight -= piece
-                members = <v.dot_member*>&packed[2 + 2 * ((turn * rows + row) * groups + column // v.DOT_GROUP)]
-                members[v.dot_position(lane, column % v.DOT_GROUP)] = piece
+                members = <v.dot_member*>&packed[4 + 4 * ((turn * groups + row // v.DOT_GROUP) * columns + column)]
+                members[v.dot_position(lane, row % v.DOT_GROUP)] = piece
     (<int32_t*>packed)[lane] = _folded_bias(bias, total, p.input)
 
 
 cdef Outcome _byte_windows(const void* params, char** operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
-    """For each pair of vectors of channels: their biases, then their weights as [pass, row, group of columns]."""
+    """For each four vectors of channels: their biases, then their weights as [pass, group of rows, column]."""
     cdef const ByteWeights* p = <const ByteWeights*>params
     cdef v.i32* packed = <v.i32*>operands[PACKED]
     cdef Py_ssize_t vectors = _window_vectors(p), channel
-    memset(packed, 0, ceil_divide(p.shape.channels, PAIR) * vectors * v.VECTOR_BYTES)
+    memset(packed, 0, ceil_divide(p.shape.channels, QUAD) * vectors * v.VECTOR_BYTES)
     for channel in range(p.shape.channels):
         _pack_window(p, <const uint8_t*>operands[WEIGHTS] + channel, (<const int32_t*>operands[BIAS])[channel],
-                     packed + channel // PAIR * vectors + channel % PAIR // v.LANES, channel % v.LANES)
+                     packed + channel // QUAD * vectors + channel % QUAD // v.LANES, channel % v.LANES)
     return DONE
 
 
@@ -195,7 +195,7 @@ def byte_panels(**fields):
 def byte_windows(**fields):
     """The kernel, the size of what it writes, and how many times the window is to be walked."""
     cdef ByteWeights params = fields
-    size = ceil_divide(params.shape.channels, PAIR) * _window_vectors(&params) * v.VECTOR_BYTES
+    size = ceil_divide(params.shape.channels, QUAD) * _window_vectors(&params) * v.VECTOR_BYTES
     return bind(_byte_windows, &params, sizeof(params)), size, _passes(params.weights)
 
 

@@ -19,6 +19,8 @@ cdef enum:  # operands
 
 cdef enum:
     SUM_INTEGER_BITS = 12
+    ROWS_AT_ONCE = 8
+    CACHED_FLOATS = 2048
 
 
 cdef struct FloatSoftmax:
@@ -32,31 +34,42 @@ cdef struct ByteSoftmax:
     ByteRange output
 
 
-cdef inline void _float_row(FloatSoftmax p, const float* input, float* output) noexcept nogil:
-    cdef Py_ssize_t whole = (p.depth - 1) // v.LANES, rest = p.depth - whole * v.LANES, i
-    cdef v.f32 beta = v.f32_splat(p.beta), tail = v.f32_load(input + whole * v.LANES), x
-    cdef v.f32 largest = v.f32_larger(load_floats(input + whole * v.LANES, rest, v.f32_splat(-FLT_MAX)),
-                                      v.f32_splat(-FLT_MAX))
-    for i in range(whole):
-        largest = v.f32_larger(v.f32_load(input + i * v.LANES), largest)
-    largest = fold_lanes(largest, MAXIMUM)
-    tail = maths.exp(v.f32_mul(v.f32_sub(tail, largest), beta))
-    cdef v.f32 total = v.f32_select(first_lanes(rest), tail, v.f32_splat(0))
-    for i in range(whole):
-        x = maths.exp(v.f32_mul(v.f32_sub(v.f32_load(input + i * v.LANES), largest), beta))
-        v.f32_store(output + i * v.LANES, x)
-        total = v.f32_add(total, x)
-    x = v.f32_div(v.f32_splat(1), fold_lanes(total, SUM))
-    for i in range(whole):
-        v.f32_store(output + i * v.LANES, v.f32_mul(v.f32_load(output + i * v.LANES), x))
-    store_floats(output + whole * v.LANES, v.f32_mul(tail, x), rest)
+cdef inline void _float_rows(FloatSoftmax p, const float* input, float* output, Py_ssize_t count) noexcept nogil:
+    """Each pass goes over all the rows, so that one row's folds overlap with another's work."""
+    cdef Py_ssize_t whole = (p.depth - 1) // v.LANES, rest = p.depth - whole * v.LANES, row, at, i
+    cdef v.f32 beta = v.f32_splat(p.beta), lowest = v.f32_splat(-FLT_MAX), x, total
+    cdef v.f32[ROWS_AT_ONCE] folded, tails
+    for row in range(count):
+        at = row * p.depth
+        x = v.f32_larger(load_floats(input + at + whole * v.LANES, rest, lowest), lowest)
+        for i in range(whole):
+            x = v.f32_larger(v.f32_load(input + at + i * v.LANES), x)
+        folded[row] = fold_lanes(x, MAXIMUM)
+    for row in range(count):
+        at = row * p.depth
+        tails[row] = maths.bounded_exp(v.f32_mul(v.f32_sub(v.f32_load(input + at + whole * v.LANES), folded[row]), beta))
+        total = v.f32_select(first_lanes(rest), tails[row], v.f32_splat(0))
+        for i in range(whole):
+            x = maths.bounded_exp(v.f32_mul(v.f32_sub(v.f32_load(input + at + i * v.LANES), folded[row]), beta))
+            v.f32_store(output + at + i * v.LANES, x)
+            total = v.f32_add(total, x)
+        folded[row] = total
+    for row in range(count):
+        folded[row] = v.f32_div(v.f32_splat(1), fold_lanes(folded[row], SUM))
+    for row in range(count):
+        at, x = row * p.depth, folded[row]
+        for i in range(whole):
+            v.f32_store(output + at + i * v.LANES, v.f32_mul(v.f32_load(output + at + i * v.LANES), x))
+        store_floats(output + at + whole * v.LANES, v.f32_mul(tails[row], x), rest)
 
 
 cdef Outcome _softmax_floats(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
     cdef FloatSoftmax p = (<const FloatSoftmax*>params)[0]
-    cdef Py_ssize_t row
-    for row in range(first, last):
-        _float_row(p, <const float*>operands[INPUT] + row * p.depth, <float*>operands[OUTPUT] + row * p.depth)
+    cdef Py_ssize_t most = max(1, min(<Py_ssize_t>ROWS_AT_ONCE, CACHED_FLOATS // p.depth))
+    while first < last:
+        _float_rows(p, <const float*>operands[INPUT] + first * p.depth, <float*>operands[OUTPUT] + first * p.depth,
+                    min(most, last - first))
+        first += most
     return DONE
 
 

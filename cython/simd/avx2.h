@@ -33,10 +33,11 @@ PRIMITIVE vi32 i32_scale_rounded(vi32 x, const double *scales) {
                                 scale_rounded_half(_mm256_castsi256_si128((mint)x), scales));
 }
 
-PRIMITIVE vu8 i16_low_bytes(vi16 packed) {
-  mint bytes = _mm256_shuffle_epi8((mint)packed, _mm256_set1_epi64x(0x0E0C0A0806040200));
-  mhalf low = _mm256_castsi256_si128(bytes), high = _mm256_extracti128_si256(bytes, 1);
-  return (vu8)_mm256_castsi128_si256(_mm_unpacklo_epi32(low, high));
+PRIMITIVE int i32_any(vi32 mask) { return !_mm256_testz_si256((mint)mask, (mint)mask); }
+
+PRIMITIVE vu8 i16_pack(vi16 ab, vi16 cd) {
+  vi32 order = {0, 4, 1, 5, 2, 6, 3, 7};
+  return (vu8)_mm256_permutevar8x32_epi32(_mm256_packus_epi16((mint)ab, (mint)cd), (mint)order);
 }
 
 /* A shuffle reads 16 entries and gives zero where bit 7 is set; bits 4 to 6 pick among the rest. */

@@ -18,8 +18,7 @@ typedef __m512i mint;
 typedef __m256i mhalf;
 
 PRIMITIVE vi32 high_halves(vi32 even, vi32 odd) {
-  vi32 order = {1, 17, 3, 19, 5, 21, 7, 23, 9, 25, 11, 27, 13, 29, 15, 31};
-  return (vi32)_mm512_permutex2var_epi32((mint)even, (mint)order, (mint)odd);
+  return (vi32)_mm512_mask_shuffle_epi32((mint)odd, 0x5555, (mint)even, 0xF5);
 }
 
 #include "x86.h"
@@ -43,10 +42,11 @@ PRIMITIVE vi32 i32_scale_rounded(vi32 x, const double *scales) {
                     scale_rounded_half(_mm512_extracti64x4_epi64((mint)x, 1), scales + 8));
 }
 
-PRIMITIVE vu8 i16_low_bytes(vi16 packed) {
-  mint bytes = _mm512_shuffle_epi8((mint)packed, _mm512_set1_epi64(0x0E0C0A0806040200));
-  vi32 order = {0, 4, 8, 12, 1, 5, 9, 13};
-  return (vu8)_mm512_permutexvar_epi32((mint)order, bytes);
+PRIMITIVE int i32_any(vi32 mask) { return _mm512_test_epi32_mask((mint)mask, (mint)mask) != 0; }
+
+PRIMITIVE vu8 i16_pack(vi16 ab, vi16 cd) {
+  vi32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+  return (vu8)_mm512_permutexvar_epi32((mint)order, _mm512_packus_epi16((mint)ab, (mint)cd));
 }
 
 /* Byte permutes need VBMI, which Cascade Lake lacks, so the table is read as 128 words. */

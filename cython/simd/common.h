@@ -59,7 +59,6 @@ PRIMITIVE vu8 i32_bytes(vi32 x) { return (vu8)x; }
 PRIMITIVE vi32 i32_splat_from(const void *p) { int32_t x; memcpy(&x, p, 4); return i32_splat(x); }
 
 PRIMITIVE vf32 f32_select(vi32 mask, vf32 a, vf32 b) { return (vf32)i32_select(mask, (vi32)a, (vi32)b); }
-PRIMITIVE vi16 i16_add(vi16 a, vi16 b) { return a + b; }
 PRIMITIVE vu8 u8_xor(vu8 a, vu8 b) { return a ^ b; }
 
 #define DEFINE_NARROW_STORE(name, scalar)                                      \
@@ -91,6 +90,9 @@ PRIMITIVE vi32 shuffle(vi32 a, vi32 b, vi32 order) {
 #endif
 }
 PRIMITIVE vf32 f32_swap(vf32 x, int distance) { return (vf32)shuffle((vi32)x, (vi32)x, i32_lane_numbers() ^ distance); }
+PRIMITIVE vu8 u8_from_quarter(vu8 x, int quarter) {
+  return (vu8)shuffle((vi32)x, (vi32)x, (i32_lane_numbers() + quarter * (LANES / 4)) & (LANES - 1));
+}
 PRIMITIVE vf32 f32_zip(vf32 a, vf32 b, int half) {
   vi32 lane = i32_lane_numbers();
   return (vf32)shuffle((vi32)a, (vi32)b, (lane >> 1) + (lane & 1) * LANES + half * (LANES / 2));

@@ -22,8 +22,8 @@ PRIMITIVE vf32 f32_smaller(vf32 a, vf32 b) { return vbslq_f32(vcltq_f32(a, b), a
 PRIMITIVE vf32 f32_clamp(vf32 x, vf32 low, vf32 high) { return vminq_f32(vmaxq_f32(x, low), high); }
 PRIMITIVE vi32 i32_max(vi32 a, vi32 b) { return vmaxq_s32(a, b); }
 PRIMITIVE vi32 i32_min(vi32 a, vi32 b) { return vminq_s32(a, b); }
-PRIMITIVE vi16 i16_max(vi16 a, vi16 b) { return vmaxq_s16(a, b); }
-PRIMITIVE vi16 i16_min(vi16 a, vi16 b) { return vminq_s16(a, b); }
+PRIMITIVE int i32_any(vi32 mask) { return vmaxvq_u32((vu32)mask) != 0; }
+PRIMITIVE vi16 i16_add(vi16 a, vi16 b) { return vqaddq_s16(a, b); }
 PRIMITIVE vu8 u8_max(vu8 a, vu8 b) { return vmaxq_u8(a, b); }
 PRIMITIVE vu8 u8_min(vu8 a, vu8 b) { return vminq_u8(a, b); }
 
@@ -31,7 +31,7 @@ PRIMITIVE uint8x8_t load_half(const void *p) { return vld1_u8((const uint8_t *)p
 PRIMITIVE vi32 i32_from_u8(const void *p) { return (vi32)vmovl_u16(vget_low_u16(vmovl_u8(load_half(p)))); }
 PRIMITIVE vi32 i32_from_u16(const void *p) { return (vi32)vmovl_u16(vreinterpret_u16_u8(load_half(p))); }
 PRIMITIVE vi16 i32_pack(vi32 a, vi32 b) { return vqmovn_high_s32(vqmovn_s32(a), b); }
-PRIMITIVE vu8 i16_low_bytes(vi16 packed) { return vuzp1q_u8((vu8)packed, (vu8)packed); }
+PRIMITIVE vu8 i16_pack(vi16 ab, vi16 cd) { return vqmovun_high_s16(vqmovun_s16(ab), cd); }
 
 PRIMITIVE vi32 i32_rounding_high_multiply(vi32 x, vi32 multiplier) { return vqrdmulhq_s32(x, multiplier); }
 PRIMITIVE vi32 i32_rescale_half_up(vi32 x, vi32 multiplier, vi32 shift) {

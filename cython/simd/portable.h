@@ -39,7 +39,13 @@ PRIMITIVE vi32 saturate_to_i16(vi32 x) { return i32_min(i32_max(x, i32_splat(INT
 PRIMITIVE vi16 i32_pack(vi32 a, vi32 b) {
   return (vi16)(((vu32)saturate_to_i16(a) & 0xFFFF) | (vu32)saturate_to_i16(b) << 16);
 }
-PRIMITIVE vu8 i16_low_bytes(vi16 x) { return (vu8){x[0], x[2], x[4], x[6], x[1], x[3], x[5], x[7]}; }
+PRIMITIVE vi16 clamp_words(vi16 x, int16_t low, int16_t high) { return i16_min(i16_max(x, i16_splat(low)), i16_splat(high)); }
+PRIMITIVE vi16 i16_add(vi16 a, vi16 b) { return clamp_words(a, -16384, 16383) + b; }
+PRIMITIVE vu8 i16_pack(vi16 ab, vi16 cd) {
+  vi16 x = clamp_words(ab, 0, 255), y = clamp_words(cd, 0, 255);
+  return (vu8){x[0], x[2], x[4], x[6], x[1], x[3], x[5], x[7], y[0], y[2], y[4], y[6], y[1], y[3], y[5], y[7]};
+}
+PRIMITIVE int i32_any(vi32 mask) { return (mask[0] | mask[1] | mask[2] | mask[3]) != 0; }
 
 PRIMITIVE vi32 i32_rounding_high_multiply(vi32 x, vi32 multiplier) {
   EACH_LANE(vi32, ((int64_t)x[i] * multiplier[i] + (1 << 30)) >> 31);

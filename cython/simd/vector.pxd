@@ -68,6 +68,7 @@ cdef extern from "simd/vector.h" nogil:
     i32 i32_min(i32 a, i32 b)
     i32 i32_less(i32 a, i32 b)
     i32 i32_equal(i32 a, i32 b)
+    bint i32_any(i32 mask)
     i32 i32_select(i32 mask, i32 a, i32 b)
     i32 i32_shift_left(i32 x, i32 bits)
     i32 i32_shift_right(i32 x, i32 bits)
@@ -80,17 +81,16 @@ cdef extern from "simd/vector.h" nogil:
     i32 i32_scale_rounded(i32 x, const double* scales)
 
     # Packing saturates, and leaves the lanes in an order of the target's choosing.
-    # `i16_low_bytes` gives the low bytes of a's lanes and then b's, in a vector's first half.
+    # `i16_pack` of two such results gives all four vectors' lanes in order, as unsigned bytes.
     i16 i32_pack(i32 a, i32 b)
-    u8 i16_low_bytes(i16 packed)
+    u8 i16_pack(i16 ab, i16 cd)
     i16 i16_splat(int16_t x)
-    i16 i16_add(i16 a, i16 b)
-    i16 i16_max(i16 a, i16 b)
-    i16 i16_min(i16 a, i16 b)
+    i16 i16_add(i16 a, i16 b)  # b is small, and a sum far outside the range of a byte stays outside
 
     u8 u8_load(const void* p)
     void u8_store(void* p, u8 x)
     u8 u8_splat(uint8_t x)
+    u8 u8_from_quarter(u8 x, int quarter)  # moves that quarter, a constant, to the front
     u8 u8_xor(u8 a, u8 b)
     u8 u8_max(u8 a, u8 b)
     u8 u8_min(u8 a, u8 b)

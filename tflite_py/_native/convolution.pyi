@@ -1,3 +1,4 @@
+CHANNELS_PER_PANEL: int
 PIXELS_PER_BLOCK: int
 
 def floats(**fields: object) -> bytes: ...

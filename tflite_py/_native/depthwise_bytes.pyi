@@ -1,1 +1,3 @@
+VECTORS_PER_BLOCK: int
+
 def convolve(**fields: object) -> bytes: ...

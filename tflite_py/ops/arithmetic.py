@@ -11,6 +11,7 @@ from tflite_py.graph.shapes import broadcast, common_shape
 from tflite_py.graph.value import Value
 from tflite_py.ops.registry import ANY_NUMBER, Lowering, builtin
 from tflite_py.ops.site import Site, check_quantized, is_quantized
+from tflite_py.tasks.byte_arithmetic import BYTE_HEADROOM, byte_product, byte_sum
 from tflite_py.tasks.complex import interleave, parts_of
 from tflite_py.tasks.fixed_point import LONG, Scale, leading_zeros, rescale, shift_right
 from tflite_py.tasks.quantized import scale, steps_of, stored_in
@@ -67,15 +68,19 @@ def _sum(op: Site, left: Value, right: Value, output: Value, function: str) -> T
         if a is not None and b is not None and result == max(a, b) and result - min(a, b) < 32:
             shifted = shift_right(steps_of(right, output.shape), result - b)
             return shift_right(steps_of(left, output.shape), result - a).arithmetic(function, shifted)
-    x, y, step = _at_common_scale(left, right, output, 15 if output.element is INT16 else 20)
+    x, y, step = _at_common_scale(left, right, output, 15 if output.element is INT16 else BYTE_HEADROOM)
     return Scale.of(step / float(scale(output))).apply(x.arithmetic(function, y))
+
+
+def _product_scale(left: Value, right: Value, output: Value) -> Scale:
+    return Scale.of(float(scale(left)) * float(scale(right)) / float(scale(output)))
 
 
 def _product(_: Site, left: Value, right: Value, output: Value) -> Term:
     product = steps_of(left, output.shape) * steps_of(right, output.shape)
     if output.element is not left.element:  # the last step of an old quantized LSTM: from Q0 to Q0
         return shift_right((product + (1 << 14)) >> 15, 8)
-    return Scale.of(float(scale(left)) * float(scale(right)) / float(scale(output))).apply(product)
+    return _product_scale(left, right, output).apply(product)
 
 
 def _quotient(op: Site, left: Value, right: Value, output: Value) -> Term:
@@ -108,6 +113,14 @@ def _complex_product(work: Work, left: Value, right: Value, output: Value) -> No
     interleave(work, a * c - b * d, a * d + b * c, output)
 
 
+def _at_once(name: str, left: Value, right: Value, output: Value, limits: tuple[float, float]) -> Term | None:
+    if left.element not in BYTES or name not in ("ADD", "SUB", "MUL"):
+        return None
+    if name == "MUL":
+        return byte_product(left, right, output, limits, _product_scale(left, right, output))
+    return byte_sum(left, right, output, limits, 1 if name == "ADD" else -1)
+
+
 def binary(
     name: str,
     function: str | Function,
@@ -128,7 +141,10 @@ def binary(
             output = op.output(shape, left.element, *(BYTES if name == "MUL" and left.element is INT16 else ()))
             check_quantized(left, right, output)
             limits = op.limits(output)
-            return lambda work: work.compute(stored_in(output, quantized(op, left, right, output), limits), output)
+            return lambda work: work.compute(
+                _at_once(name, left, right, output, limits) or stored_in(output, quantized(op, left, right, output), limits),
+                output,
+            )
         output = op.rearranged(left, shape)
         if left.element is COMPLEX64:
             return lambda work: _complex_product(work, left, right, output)

@@ -19,6 +19,7 @@ from tflite_py.tensor_type import INT32
 _GROUP_BYTES = 4
 _WIDEST_VECTOR_BYTES = 64
 _PANELS, _COLUMNS, _LINES = range(3)
+_PIXELS_FOR_ONE_THREAD = 52
 _FEW_PIXELS = 8  # for so few, packing weights on every call costs more than it saves
 
 
@@ -29,6 +30,7 @@ class Scaling(NamedTuple):
     weight_scales: Value  # [blocks, channels]
     blocks: int
     is_per_pixel: bool
+    is_symmetric: bool
 
 
 class Convolution(Filter):
@@ -56,7 +58,12 @@ class Convolution(Filter):
         return source is self.residual and self.inputs.count(source) == 1
 
     def row_window(self, source: Value) -> Axis | None:
-        return None if source is self.residual or self.scaling else super().row_window(source)
+        return None if source is self.residual or self.scaling or self._has_few_pixels else super().row_window(source)
+
+    @property
+    def _has_few_pixels(self) -> bool:
+        """So few that threads had better share out the weights."""
+        return self.output.size <= self.out_channels * min(_PIXELS_FOR_ONE_THREAD, self.out_channels // 4)
 
     def batched(self, batch: Batch) -> Task:
         if self.has_weights_per_image or (self.scaling and self.scaling.blocks > 1):
@@ -88,6 +95,7 @@ class Convolution(Filter):
             "run_bytes": -(-run_pixels * channels // group) * _GROUP_BYTES,
             "band_rows": band,
             "staged_width": x.padded_size,
+            "is_by_panels": batch == 1 and self._has_few_pixels,
         }
         shape = {"channels": out_channels, "run_count": len(run_offsets), "run_length": run_pixels * channels}
         copies = self.scaling.blocks if self.scaling else batch if self.has_weights_per_image else 1
@@ -102,8 +110,9 @@ class Convolution(Filter):
             each_image(self.residual, batch) if self.residual else Operand(NOTHING),
         ]
         products = self.output.size * len(run_offsets) * run_pixels * channels
-        cost = products // (24 * group) + self.output.size // 4 + weights.nbytes // 16
-        step = Step(kernel, operands, 0, y.outputs, batch, cost=cost)
+        cost = products // (28 * group) + self.output.size // 4 + weights.nbytes // 16
+        units = -(-out_channels // kernels.convolution.CHANNELS_PER_PANEL) if geometry["is_by_panels"] else y.outputs
+        step = Step(kernel, operands, 0, units, batch, cost=cost)
         return [*packing, *(self._scaled(step, geometry) if self.scaling else [step])]
 
     def _float_output(self, low: float, high: float, has_residual: bool) -> dict[str, Any]:
@@ -128,6 +137,7 @@ class Convolution(Filter):
     ) -> tuple[bytes, Value, Value, list[Step]]:
         """The kernel, the weights as it reads them, its scales, and any steps that must come first."""
         layout = self._layout(shape, pixels)
+        geometry["is_by_panels"] &= layout != _LINES
         output = self._float_output(self.low, self.high, bool(self.residual))
         kernel = kernels.convolution.floats(geometry=geometry, layout=layout, output=output)
         if layout != _PANELS:
@@ -139,8 +149,9 @@ class Convolution(Filter):
         self, geometry: dict[str, Any], shape: dict[str, int], copies: int, _pixels: int
     ) -> tuple[bytes, Value, Value, list[Step]]:
         bias, fields = self.inputs[2], self._weight_fields()
-        if self.scaling:  # see _finish_scaled in the kernel
-            bias, fields["input"]["zero_point"] = Value.zeros(INT32, bias.shape), 1 - kernels.packing.STAGED_SHIFT
+        if self.scaling:  # see _scale in the kernel
+            bias = Value.zeros(INT32, bias.shape)
+            fields["input"]["zero_point"] = 0 if self.scaling.is_symmetric else 1 - kernels.packing.STAGED_SHIFT
         packer, size, has_offset = kernels.packing.byte_panels(shape=shape, **fields)
         packed, packing = self._packed(packer, size, bias, copies)
         scales, fields = self._requantizing(shape["channels"])
@@ -154,6 +165,7 @@ class Convolution(Filter):
             has_weight_offset=has_offset,
             is_scaled=bool(floats),
             has_scale_per_pixel=bool(self.scaling and self.scaling.is_per_pixel),
+            is_symmetric=bool(self.scaling and self.scaling.is_symmetric),
             floats=floats or self._float_output(0, 0, False),
             **fields,
         )
@@ -161,7 +173,7 @@ class Convolution(Filter):
     def _scaled(self, step: Step, geometry: dict[str, Any]) -> list[Step]:
         """The first block adds the bias and the residual, each later one adds to the output, and the last clamps."""
         assert self.scaling
-        rows, weight_scales, blocks, is_per_pixel = self.scaling
+        rows, weight_scales, blocks, is_per_pixel, _ = self.scaling
         source, weights, runs, output, scratch, _, _, residual = step.operands
         bias, fields, steps = self.inputs[2], self._requantizing(0)[1], []
         bounds = sorted({0, 1, blocks - 1, blocks})

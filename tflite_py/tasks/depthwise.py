@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from tflite_py import kernels
 from tflite_py.graph.value import Value
-from tflite_py.tasks.filtering import Filter, band_rows
-from tflite_py.tasks.task import Operand, Step, each_image, whole
+from tflite_py.tasks.filtering import Filter
+from tflite_py.tasks.quantized import zero_point
+from tflite_py.tasks.task import Step, each_image, whole
 from tflite_py.tasks.window import Axis, Window
+
+STAGING_BYTES = 16 * 1024
+# The kernel, its operands before and after the output, and the steps that must come first.
+Parts = tuple[bytes, list[Value], list[Value], list[Step]]
 
 
 class Depthwise(Filter):
@@ -24,51 +27,52 @@ class Depthwise(Filter):
         return None if Axis(1, 1) in self.window[:2] else super().row_window(source)
 
     def steps(self) -> list[Step]:
-        window = self._along_rows()[0]
-        return [self._float_step(window)] if self.is_float else self._byte_steps(window)
-
-    def _step(self, kernel: bytes, window: Window, weights: list[Operand], others: list[Operand]) -> Step:
-        images = self._along_rows()[1]
-        operands = [each_image(self.inputs[0], images), *weights, each_image(self.output, images), *others]
+        window, images = self._along_rows() if self.is_float else self._along_columns()
+        kernel, weights, others, packing = (self._floats if self.is_float else self._bytes)(window)
+        operands = [each_image(self.inputs[0], images), *whole(*weights), each_image(self.output, images), *whole(*others)]
         cost = self.output.size * (window.y.taps * window.x.taps + 8) // 48
-        return Step(kernel, operands, 0, window.y.outputs, images, cost=cost)
+        return [*packing, Step(kernel, operands, 0, window.y.outputs, images, cost=cost)]
 
-    def _float_step(self, window: Window) -> Step:
+    def _along_columns(self) -> tuple[Window, int]:
+        """The byte kernel wants taps down a column. Columns that each give one output are parts of a long one."""
+        y, x, channels = self.window
+        if Axis(1, 1) not in (y, x):
+            return self.window, self.batch
+        line = y if x == Axis(1, 1) else x
+        if line.outputs == 1 and line.padded_size == line.size:
+            return Window(line._replace(size=self.batch * line.size, outputs=self.batch, stride=line.size), Axis(1, 1), channels), 1
+        return Window(line, Axis(1, 1), channels), self.batch
+
+    def _floats(self, window: Window) -> Parts:
         kernel = kernels.depthwise_floats.convolve(window=window.fields(), low=self.low, high=self.high)
-        return self._step(kernel, window, whole(*self.inputs[1:]), whole(Value.scratch(4 * window.x.taps)))
+        return kernel, self.inputs[1:], [Value.scratch(4 * window.x.taps)], []
 
-    def _byte_steps(self, window: Window) -> list[Step]:
-        y, x, channels = window
+    def _bytes(self, window: Window) -> Parts:
+        (y, x, channels), lanes = window, kernels.packing.LANES
         layout = {"channels": channels, "run_count": y.taps, "run_length": x.taps}
         packer, size, passes = kernels.packing.byte_windows(shape=layout, **self._weight_fields())
         packed, packing = self._packed(packer, size, self.inputs[2])
 
-        # An entry holds `members` neighbouring taps. Only those entries are staged at which a group of taps starts.
-        members, entry_bytes = kernels.packing.DOT_GROUP, 2 * 4 * kernels.packing.LANES
-        groups = -(-x.taps // members)
-        pixel_columns, group_columns = x.stride * (x.outputs > 1), members * x.dilation * (groups > 1)
-        entry_columns = math.gcd(pixel_columns, group_columns) or 1
-        width = ((x.outputs - 1) * pixel_columns + (groups - 1) * group_columns) // entry_columns + 1
-        first_interior = min(width, -(-x.padding // entry_columns))
-        last_interior = min(width, -(-(x.size + x.padding - (members - 1) * x.dilation) // entry_columns))
-        offsets = passes * [
-            (row * y.dilation * width + group * group_columns // entry_columns) * entry_bytes
-            for row in range(y.taps)
-            for group in range(groups)
-        ]
-        band = band_rows(y, width * entry_bytes)
+        groups, column_bytes = -(-y.taps // kernels.packing.DOT_GROUP), 4 * min(channels, 4 * lanes)
+        most_pixels = kernels.depthwise_bytes.VECTORS_PER_BLOCK // (4 if channels > 2 * lanes else -(-channels // lanes))
+        fitting = (STAGING_BYTES // (groups * column_bytes) - x.extent(0)) // x.stride
+        widest = min(most_pixels, max(fitting, 2 * x.extent(0), 4))
+        columns = -(-x.outputs // -(-x.outputs // widest))
+        row_bytes = x.extent(columns) * column_bytes
+        row_bytes += -row_bytes % (4 * lanes)
+        rows = 1 if columns < x.outputs else max(1, min(most_pixels // columns, STAGING_BYTES // (groups * row_bytes), y.outputs))
+        offsets = [group * row_bytes + tap * x.dilation * column_bytes for group in range(groups) for tap in range(x.taps)]
         scales, fields = self._requantizing(channels)
         kernel = kernels.depthwise_bytes.convolve(
             window=window.fields(),
-            tap_groups=len(offsets),
-            band_rows=band,
-            staged_width=width,
-            entry_columns=entry_columns,
-            pixel_entries=pixel_columns // entry_columns,
-            first_interior=first_interior,
-            last_interior=max(first_interior, last_interior),
+            row_groups=groups,
+            tap_groups=passes * len(offsets),
+            block_rows=rows,
+            block_columns=columns,
+            column_bytes=column_bytes,
+            row_bytes=row_bytes,
             **fields,
         )
-        weights = whole(packed, Value.of(np.array(offsets, np.intp)))
-        staged, corners = Value.scratch(y.extent(band) * width * entry_bytes), Value.scratch(8 * band * x.outputs)
-        return [*packing, self._step(kernel, window, weights, whole(staged, corners, scales))]
+        staged = Value.scratch(rows * groups * row_bytes + 2 * 4 * lanes)
+        zero_row = Value.of(np.full(min(x.size, x.extent(columns)) * channels + 4 * lanes, zero_point(self.inputs[0]) & 255, np.uint8))
+        return kernel, [packed, Value.of(np.array(passes * offsets, np.intp))], [staged, zero_row, scales], packing

@@ -138,7 +138,7 @@ def _block_size(slots: list[tuple[Any, ...]]) -> int:
     """Where it can, a block is whole runs of every input, so that each is read in place or gathered just once."""
     runs = [(slot[4][0][0], slot[0]) for slot in slots if slot[4]]
     if not runs:
-        return _BLOCK
+        return 2 * _BLOCK if max(slot[1] for slot in slots if slot[0] != _TABLE) == 1 else _BLOCK
     run = min(runs)[0]
     if _LONG_RUN <= run <= 2 * _BLOCK and run % _GROUP == 0 and any(role == _STRIDED for _, role in runs):
         return int(run)

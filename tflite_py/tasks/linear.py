@@ -207,7 +207,7 @@ def _of_floats(
     length = window.channels if is_pointwise else source.size // geometry.batch
     quantized, rows = _quantized_rows(work, source, blocks, length, is_symmetric)
     task = Convolution([quantized, values, bias], output, geometry.batch, window, limits, None)
-    task.scale_by(Scaling(rows, Value.of(weights.channel_scales(channels).T), blocks, is_pointwise))
+    task.scale_by(Scaling(rows, Value.of(weights.channel_scales(channels).T), blocks, is_pointwise, is_symmetric))
     return work.add(task)
 
 

@@ -16,7 +16,7 @@ from tflite_py.tensor_type import FLOAT32, Shape
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_TWICE, _TWICE_RECTIFIED, _ONCE, UNROUNDED = range(4)
+_TWICE, _TWICE_RIGHT, _TWICE_RECTIFIED, _ONCE, UNROUNDED = range(5)
 _LARGEST_FLOAT = 3.4028234663852886e38
 
 
@@ -86,7 +86,7 @@ class Requantization(NamedTuple):
     def table(self, channels: int, is_rectified: bool) -> tuple[Value, int]:
         """The scales as `requantize` reads them, and its rounding. Rectified outputs stay above their zero point."""
         lanes = kernels.packing.LANES
-        reals = np.full(channels + -channels % (2 * lanes), 0.25)
+        reals = np.full(channels + -channels % lanes, 0.25)
         reals[:channels] = self.multipliers
         if self.rounds_once:
             # A sum of 1 already saturates at this scale, and a larger one could overflow.
@@ -94,4 +94,4 @@ class Requantization(NamedTuple):
         multipliers, exponents = split_multipliers(reals)
         table = np.empty((reals.size // lanes, 2, lanes), np.int32)
         table[:, 0], table[:, 1] = multipliers.reshape(-1, lanes), (exponents - (multipliers == 0)).reshape(-1, lanes)
-        return Value.of(table), _TWICE_RECTIFIED if is_rectified and table[:, 1].max() < 0 else _TWICE
+        return Value.of(table), _TWICE if table[:, 1].max() >= 0 else _TWICE_RECTIFIED if is_rectified else _TWICE_RIGHT
