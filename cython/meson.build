@@ -50,6 +50,7 @@ kernel_args = ['-DCYTHON_INLINE=inline __attribute__((always_inline))'] + cc.get
   '-fno-inline-functions',
   '-fno-inline-functions-called-once',
   '-fno-tree-loop-distribute-patterns',
+  '-fno-tree-slp-vectorize',
   '-Wno-attributes',
 )
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from layers import conv, depthwise, pad
 from support import KINDS, Case, generators, operators_run, quantization, values
 
-from tflite_py.passes import chaining
+from tflite_py.passes import chaining, specialising
 
 SPATIAL = [[0, 0], [2, 1], [0, 3], [0, 0]]
 
@@ -139,3 +139,30 @@ def test_shared_memory_in_random_stateful_graphs(rng, kinds):
             pool.append(case.op("ADD", pick(), pick()) if kind == 6 else case.op("RELU6", pick()))
     outputs = [case.op("RESHAPE", value, [4, 3]) for value in (pool[-1], pick(), pick())]
     case.check(*outputs, *[variable.read() for variable in variables], calls=3)
+
+
+@pytest.mark.parametrize("dtype", KINDS)
+@given(generators, st.sampled_from([1, 2, 3, 8, 17, 64, 80, 128]), st.sampled_from([1, 3, 16, 37]), st.sampled_from([1, 3, 3, 5]), st.booleans())
+def test_convolutions_computed_another_way(dtype, rng, channels, depth, size, has_strays):
+    case, shape = Case(rng), (int(rng.integers(1, 3)), int(rng.integers(11, 20)), int(rng.choice([12, 14, 18, 24, 26])), depth)
+    x = values(rng, shape, dtype)
+    if has_strays and dtype == "float32":
+        x[0, 5, 6, 0] = np.nan
+    y = conv(case, case.given(x), channels, size, stride=(1, int(rng.choice([1, 1, 2]))), padding=rng.choice(["SAME", "VALID"]))
+    if dtype == "float32":
+        y = case.op("RELU6", y + case.input(y.shape)) if rng.random() < 0.5 else y
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(specialising, "LEAST_PRODUCTS", 0)
+        case.check(y)
+
+
+@given(generators, st.integers(2, 5), st.integers(1, 40), st.booleans())
+def test_attention_runs_a_head_at_a_time(rng, heads, length, is_transposed):
+    case = Case(rng)
+    queries, keys, values = (case.input((2, heads, length, 6)) for _ in range(3))
+    scores = case.op("BATCH_MATMUL", queries, keys, adj_y=True) if is_transposed else queries @ case.op("TRANSPOSE", keys, [0, 1, 3, 2])
+    weights = case.op("SOFTMAX", scores * 0.1 + case.input((2, 1, 1, length)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(chaining, "LARGE_IMAGE_BYTES", 0)
+        net = case.check(weights.reshape(-1, length, length) @ values.reshape(-1, length, 6))
+    assert sum("SOFTMAX" in label for label in net._plan.labels) == 2 * heads

@@ -4,6 +4,7 @@ Inputs that need padding or converting are first staged in scratch, a band of ro
 A band's pixels are then multiplied a block at a time, so that each panel is reused from the cache.
 """
 
+from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
 
 from kernels.lanes cimport store_floats
@@ -408,3 +409,5 @@ def quantized(**fields):
 
 PIXELS_PER_BLOCK = BLOCK_PIXELS
 CHANNELS_PER_PANEL = PANEL_CHANNELS
+
+include "winograd.pxi"

@@ -107,13 +107,15 @@ cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* r
     if pixels == 1:
         _multiply_lone_pixel(sums, corners[0], runs, panel, vectors)
         return
+    # Bytes are always in panels, and a constant step leaves a register free.
+    cdef Py_ssize_t step = runs.weight_step if sums_t is v.f32 else vectors * weight_bytes(sums)
     run = 0
     while True:  # there is always a run, and a group in it
         offset = runs.offsets[run]
         end = offset + runs.run_bytes
         while True:
             _load_weights(&weights[0], panel, vectors)
-            panel += runs.weight_step
+            panel += step
             for pixel in range(pixels):
                 _multiply_add(&sums[pixel * vectors], corners[pixel] + offset, &weights[0], vectors)
             offset += GROUP_BYTES

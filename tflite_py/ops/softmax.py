@@ -97,7 +97,9 @@ def _words(work: Work, op: Site, source: Value, output: Value) -> Value:
 def float_softmax(work: Work, source: Value, beta: float = 1) -> Value:
     depth, source = source.shape[-1], work.cast(source, FLOAT32)
     kernel = kernels.softmax.floats(depth=depth, beta=beta)
-    return work.add(Call(kernel, [source], source.like(source.shape), source.size // depth, cost_per_byte=0.15))
+    task = Call(kernel, [source], source.like(source.shape), source.size // depth, cost_per_byte=0.1)
+    task.works_in_place = True
+    return work.add(task)
 
 
 @builtin("SOFTMAX", "SoftmaxOptions", types="floats, quantized")

@@ -7,6 +7,8 @@ from collections import Counter
 from tflite_py.graph.value import Value
 from tflite_py.passes.fusion import count_readers
 from tflite_py.tasks.chain import Chain, row_bytes, windows_between
+from tflite_py.tasks.convolution import Convolution
+from tflite_py.tasks.copying import Copy
 from tflite_py.tasks.task import Task
 
 # Sized for the smallest second-level caches in common use, 256 to 512 KB.
@@ -14,6 +16,7 @@ LARGE_IMAGE_BYTES = 128 * 1024  # a smaller image stays in the cache anyway
 BAND_BYTES = 192 * 1024  # all of a chain's bands together
 WEIGHT_BYTES = 128 * 1024  # a chain's weights, which every band reads again
 MAX_MEMBERS = 64
+MAX_SLABS = 256
 LEAST_BAND_PIXELS = 48  # below this, a matrix product's tiles are poorly filled
 
 
@@ -66,7 +69,32 @@ def _divide(members: list[Task]) -> list[Task]:
     return _divide(members[:cut]) + _divide(members[cut:])
 
 
+def _by_slabs(tasks: list[Task]) -> list[Task]:
+    """From a batched product whose result is large, as far as its readers can take it a slab at a time."""
+    starts = [task for task in tasks if isinstance(task, Convolution) and task.has_weights_per_image]
+    if not starts:
+        return tasks
+    from tflite_py.tasks.slabs import Slabs
+
+    readers, reader = count_readers(tasks), {value: task for task in tasks for value in task.inputs}
+    replaced: dict[Task, Task | None] = {}
+    for start in starts:
+        members: list[Task] = [start]
+        while (link := members[-1].output).nbytes >= LARGE_IMAGE_BYTES and readers[link] == 1:
+            task = reader[link]
+            if task in replaced or task.output.variable or not task.divides_into(start.batch, link):
+                break
+            members.append(task)
+        while isinstance(members[-1], Copy):
+            members.pop()
+        is_worthwhile = len(members) > 1 and 1 < start.batch <= MAX_SLABS and start not in replaced
+        if is_worthwhile and start.divides_into(start.batch, None):
+            replaced |= {**dict.fromkeys(members), members[-1]: Slabs(members, start.batch)}
+    return [kept for task in tasks if (kept := replaced.get(task, task))]
+
+
 def chain(tasks: list[Task]) -> list[Task]:
+    tasks = _by_slabs(tasks)
     readers = count_readers(tasks)
     runs: list[list[Task]] = []
     for task in tasks:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from tflite_py._native.runtime import GO_TO, IN_PARALLEL
-from tflite_py.tasks.chain import Chain
+from tflite_py.tasks.chain import DepthFirst
 from tflite_py.tasks.task import Operand, Step, Task
 
 # In cycles.
@@ -59,7 +59,7 @@ def _divided(task: Task, steps: list[Step], threads: int) -> Iterator[Step]:
 
 def divide(task: Task, steps: list[Step], threads: int) -> list[Step]:
     """`steps` are the task's own, for one thread."""
-    if isinstance(task, Chain):
+    if isinstance(task, DepthFirst):
         if threads == 1:
             return steps
         preparation, lanes = task.lanes(threads)

@@ -11,6 +11,8 @@ from tflite_py.memory.sharing import Sharing, share
 from tflite_py.passes.chaining import chain
 from tflite_py.passes.dividing import LEAST_PROGRAM_COST, divide, with_looks
 from tflite_py.passes.fusion import fuse, without_dead
+from tflite_py.passes.specialising import specialise
+from tflite_py.tasks.control import Guarded
 from tflite_py.tasks.task import Nested, Step, Task
 
 
@@ -31,14 +33,21 @@ def _steps_of(task: Task) -> list[Step]:
 
 
 def schedule(tasks: list[Task], outputs: Sequence[Value], sharing: Sharing, settings: Settings) -> list[Step]:
-    for task in tasks:
-        if isinstance(task, Nested):
-            task.block_steps = [schedule(block, (), sharing, settings) for block in task.blocks]
     if not settings.preserves_all:
-        tasks = share(chain(fuse(without_dead(tasks, outputs))), {*outputs}, sharing)
+        tasks = specialise(fuse(without_dead(tasks, outputs)))
+    for task in tasks:
+        if isinstance(task, Guarded):
+            task.block_steps = [_in_order(block, settings) for block in task.blocks]
+        elif isinstance(task, Nested):
+            task.block_steps = [schedule(block, (), sharing, settings) for block in task.blocks]
+    return _in_order(tasks if settings.preserves_all else share(chain(tasks), {*outputs}, sharing), settings)
+
+
+def _in_order(tasks: list[Task], settings: Settings) -> list[Step]:
     groups = [(task, _steps_of(task)) for task in tasks]
     cost = sum(step.cost for _, own in groups for step in own)
-    threads = settings.threads if cost >= LEAST_PROGRAM_COST else 1
+    has_nested = any(isinstance(task, Nested) for task in tasks)
+    threads = settings.threads if has_nested or cost >= LEAST_PROGRAM_COST else 1
     steps: list[Step] = []
     for task, own in groups:
         if isinstance(task, Nested):  # its jumps count steps, so nothing may be put between them

@@ -44,16 +44,29 @@ class _Band:
         return Operand(self.buffer, -self.top * self.row_bytes)
 
 
-class Chain(Task):
+class DepthFirst(Task):
+    """Several tasks that take turns on parts of their values, so that those between them are never whole."""
+
+    def __init__(self, members: list[Task]) -> None:
+        inner = {member.output for member in members}
+        super().__init__([x for member in members for x in member.inputs if x not in inner], members[-1].output)
+        self.members, self.label = members, f"the chain from {members[0].label}"
+
+    def lanes(self, count: int) -> tuple[list[Step], list[list[Step]]]:
+        """The steps that come first, and those of each thread."""
+        raise NotImplementedError
+
+    def steps(self) -> list[Step]:
+        preparation, (lane,) = self.lanes(1)
+        return [*preparation, *lane]
+
+
+class Chain(DepthFirst):
     """Each member is the only reader of the one before. The last computes `band_rows` rows a turn."""
 
     def __init__(self, members: list[Task], band_rows: int) -> None:
-        inner = {member.output for member in members}
-        super().__init__(
-            [value for member in members for value in member.inputs if value not in inner], members[-1].output
-        )
-        self.members, self.band_rows = members, band_rows
-        self.label = f"the chain from {members[0].label}"
+        super().__init__(members)
+        self.band_rows = band_rows
 
     @cached_property
     def _parts(self) -> tuple[list[Step], list[Step]]:
@@ -61,11 +74,8 @@ class Chain(Task):
         own = [member.steps() for member in self.members]
         return [step for steps in own for step in steps[:-1]], [steps[-1] for steps in own]
 
-    def steps(self) -> list[Step]:
-        return [*self._parts[0], *self._rows(0, self.output.shape[1], self._parts[1])]
-
     def lanes(self, count: int) -> tuple[list[Step], list[list[Step]]]:
-        """The steps that come first, and those of each thread. Rows that two of them need are computed by both."""
+        """Rows that two threads need are computed by both."""
         (preparation, mains), height = self._parts, self.output.shape[1]
         shared = {*self.inputs, *(member.output for member in self.members)}
         shared.update(operand.value for step in preparation for operand in step.operands)

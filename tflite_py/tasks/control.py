@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 
+from tflite_py import kernels
 from tflite_py._native.runtime import GO_TO, GO_TO_UNLESS
 from tflite_py.graph.value import Value, VariableKey
 from tflite_py.tasks.copying import Copy
@@ -56,6 +57,18 @@ class Branch(_Jumping):
     def steps(self) -> list[Step]:
         then, otherwise = self.block_steps
         return [self._jump(len(then) + 2, self.flag), *then, self._jump(len(otherwise) + 1), *otherwise, self._jump(1)]
+
+
+class Guarded(Branch):
+    """Two ways to one output. The first is taken unless some floats are huge, infinite or NaN."""
+
+    def __init__(self, floats: Value, quick: Task, careful: Task) -> None:
+        super().__init__([[quick], [careful]], Value(BOOL, ()))
+        self.floats, self.output, self.label = floats, careful.output, careful.label
+
+    def steps(self) -> list[Step]:
+        test = Step(kernels.reduction.is_moderate(), whole(self.floats, self.flag), 0, self.floats.size, label=self.label)
+        return [test, *super().steps()]
 
 
 def cell(tensor_type: TensorType) -> Value:

@@ -38,6 +38,7 @@ class Convolution(Filter):
 
     residual: Value | None = None
     scaling: Scaling | None = None
+    is_seldom_run = False  # so its weights are not worth packing
     has_weights_per_image = False
     has_weights_in_columns = False  # float32 [inputs, outputs] instead
 
@@ -64,6 +65,10 @@ class Convolution(Filter):
     def _has_few_pixels(self) -> bool:
         """So few that threads had better share out the weights."""
         return self.output.size <= self.out_channels * min(_PIXELS_FOR_ONE_THREAD, self.out_channels // 4)
+
+    def divides_into(self, count: int, source: Value | None) -> bool:
+        is_plain = self.has_weights_per_image and self.batch == count and not self.inputs[1].constant
+        return is_plain and source not in self.inputs[1:]
 
     def batched(self, batch: Batch) -> Task:
         if self.has_weights_per_image or (self.scaling and self.scaling.blocks > 1):
@@ -124,9 +129,8 @@ class Convolution(Filter):
         lanes = kernels.packing.LANES
         channels, runs, length = shape.values()
         in_panels = runs * length * -(-channels // lanes)
-        in_lines = (channels if channels < 3 else channels + -channels % 4) * (1.4 * runs * -(-length // lanes) + 10)
         is_packed_each_call = not self.inputs[1].constant and pixels * self.batch_per_packing <= _FEW_PIXELS
-        return _LINES if in_lines < in_panels or (is_packed_each_call and length >= lanes) else _PANELS
+        return _LINES if self.is_seldom_run or cost_in_lines(channels, runs, length) < in_panels or (is_packed_each_call and length >= lanes) else _PANELS
 
     @property
     def batch_per_packing(self) -> int:
@@ -209,6 +213,11 @@ class Convolution(Filter):
         else:
             return self._along_rows() if self.batch > 1 else (self.window, 1)
         return Window(Axis(pixels, pixels), Axis(1, 1), channels), 1
+
+
+def cost_in_lines(channels: int, runs: int, length: int) -> float:
+    """Of one pixel, in multiply-adds of vectors."""
+    return (channels if channels < 3 else channels + -channels % 4) * (1.4 * runs * -(-length // kernels.packing.LANES) + 10)
 
 
 def _runs(window: Window, pixel_bytes: int) -> tuple[list[int], int]:

@@ -79,6 +79,9 @@ class Copy(Task):
             start += part.shape[axis]
         return Copy(output, moves)
 
+    def divides_into(self, count: int, source: Value | None) -> bool:
+        return source is not None and self.moves == [Move(source, 0, 0, source.nbytes, [])]
+
     def batched(self, batch: Batch) -> Task:
         return Copy(batch[self.output], [move.batched(batch, self.output.nbytes) for move in self.moves])
 

@@ -55,6 +55,9 @@ class Elementwise(Task):
         is_alike = source.shape == self.output.shape and self.reads_whole(source)
         return Axis(source.shape[1], source.shape[1]) if is_alike else None
 
+    def divides_into(self, count: int, source: Value | None) -> bool:
+        return self.output.size % count == 0 and (source is None or self.reads_whole(source))
+
     def batched(self, batch: Batch) -> Task:
         if any(isinstance(source, Table) and source.value in batch for source in self.sources):
             return super().batched(batch)

@@ -16,6 +16,8 @@ class Call(Task):
     Its units divide the inputs and the output evenly, and do not depend on each other.
     """
 
+    works_in_place = False
+
     def __init__(
         self,
         kernel: bytes,
@@ -29,6 +31,12 @@ class Call(Task):
         super().__init__([*inputs, *others], output)
         self.kernel, self.units, self.divided = kernel, units, len(inputs)
         self.scratch_bytes, self.cost_per_byte = scratch_bytes, cost_per_byte
+
+    def may_overwrite(self, source: Value) -> bool:
+        return self.works_in_place
+
+    def divides_into(self, count: int, source: Value | None) -> bool:
+        return self.units % count == 0 and source not in self.inputs[self.divided :]
 
     def batched(self, batch: Batch) -> Task:
         if any((value in batch) != (position < self.divided) for position, value in enumerate(self.inputs)):

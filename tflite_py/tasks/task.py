@@ -79,6 +79,13 @@ class Task:
         """
         return None
 
+    def divides_into(self, count: int, source: Value | None) -> bool:
+        """Whether each of so many equal parts of the output needs only the same part of this input.
+
+        If so, each step has that many repeats, or has one and units that divide evenly.
+        """
+        return False
+
     def batched(self, batch: Batch) -> Task:
         """The same for every call of a batch. Its outputs already have their twins."""
         return Repeated(self, batch)
