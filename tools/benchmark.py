@@ -1,73 +1,36 @@
-"""Times models beside LiteRT with XNNPACK, on one thread, and prints a Markdown table.
+"""Times tflite-py beside LiteRT with XNNPACK, and prints Markdown tables. Run it while nothing else runs.
 
-A call is set_tensor, invoke and get_tensor. The two take short turns, so that both meet the same
-noise, and the speed-up is the median of the turns' ratios.
+The two take short turns in one process, so that both meet the same noise, and a speed-up is the
+median of the turns' ratios. A call is set_tensor, invoke and get_tensor unless a row says otherwise.
 """
 
 import argparse
-import statistics
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from ai_edge_litert import interpreter as litert
-
-import tflite_py
-
-TURN_SECONDS = 0.02
-
-
-def random_input(detail: dict[str, Any], generator: np.random.Generator) -> Any:
-    dtype = np.dtype(detail["dtype"])
-    if dtype.kind == "f":
-        return generator.random(detail["shape"]).astype(dtype)
-    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.itemsize == 1 else (0, 3)
-    return generator.integers(low, high, detail["shape"], dtype, endpoint=True)
-
-
-def timer(interpreter: Any) -> Callable[[int], float]:
-    """A function from a number of calls to the seconds that each took."""
-    interpreter.allocate_tensors()
-    generator = np.random.default_rng(0)
-    inputs = [(detail["index"], random_input(detail, generator)) for detail in interpreter.get_input_details()]
-    outputs = [detail["index"] for detail in interpreter.get_output_details()]
-
-    def seconds_per_call(calls: int) -> float:
-        began = time.perf_counter()
-        for _ in range(calls):
-            for index, value in inputs:
-                interpreter.set_tensor(index, value)
-            interpreter.invoke()
-            for index in outputs:
-                interpreter.get_tensor(index)
-        return (time.perf_counter() - began) / calls
-
-    return seconds_per_call
-
-
-def race(model: Path, turns: int) -> tuple[float, float, float]:
-    """Our seconds a call, LiteRT's, and the speed-up."""
-    timers = [timer(engine(str(model), num_threads=1)) for engine in (tflite_py.Interpreter, litert.Interpreter)]
-    calls = [max(2, int(TURN_SECONDS / min(each(3), each(3)))) for each in timers]
-    times = [[(each(1), each(count))[1] for each, count in zip(timers, calls, strict=True)] for _ in range(turns)]
-    ours, theirs = map(statistics.median, zip(*times, strict=True))
-    return ours, theirs, statistics.median(theirs / ours for ours, theirs in times)
+from benchmarks import interfaces, models, operators
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+", type=Path)
-    parser.add_argument("--turns", type=int, default=31)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--seconds", type=float, default=1.0, help="for each row")
+    parts = parser.add_subparsers(required=True)
+
+    whole = parts.add_parser("models", help="whole models")
+    whole.add_argument("paths", nargs="+", type=Path, help="models, or folders whose index.json gives each a suite")
+    whole.add_argument("--threads", type=int, default=1)
+    whole.add_argument("--chart", type=Path, help="draw the speed-ups in this file")
+    whole.set_defaults(run=models.run)
+
+    alone = parts.add_parser("operators", help="each operator alone, small and large")
+    alone.add_argument("-k", "--match", default="", help="a regular expression for their names")
+    alone.set_defaults(run=operators.run)
+
+    calls = parts.add_parser("interfaces", help="each way of calling a model, and of copying its state")
+    calls.add_argument("paths", nargs="+", type=Path, help="streaming models")
+    calls.set_defaults(run=interfaces.run)
+
     options = parser.parse_args()
-    print(f"| Model | tflite-py ({tflite_py.isa()}), µs | LiteRT, µs | Speed-up |\n|---|--:|--:|--:|")
-    speed_ups = []
-    for model in options.models:
-        ours, theirs, speed_up = race(model, options.turns)
-        speed_ups.append(speed_up)
-        print(f"| {model.stem} | {ours * 1e6:,.1f} | {theirs * 1e6:,.1f} | {speed_up:.2f}x |", flush=True)
-    print(f"| geometric mean | | | {statistics.geometric_mean(speed_ups):.2f}x |")
+    options.run(options)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from kernels.lines cimport Lines, multiply_lines
 from kernels.quantized cimport Bytes, RowScale, input_flip, staged_zero_point
 from kernels.requantize cimport ByteRange, Rounding, Scale, Sums, requantize, sums_step
 from kernels.tile cimport (
+    CACHE_LINE,
     GROUP_BYTES,
     MAX_TILE_PIXELS,
     PANEL_CHANNELS,
@@ -92,6 +93,7 @@ cdef struct Product:
     Runs runs
     const char* biases
     const char* panel
+    const char* following  # the panel that will be needed next. The tiles share out fetching it.
     char* output          # floats: the output itself. Bytes: the sums, as `requantize` reads them.
     Py_ssize_t output_step
     const char* addend    # floats: the residual, laid out like the output. Bytes: one vector a pixel to subtract.
@@ -152,7 +154,9 @@ cdef inline void _finish_sums(const Product* product, v.i32* sums, Py_ssize_t fi
 cdef inline void _tile(const sums_t* _kind, const Product* product, Py_ssize_t first, const int pixels,
                        const int vectors) noexcept nogil:
     cdef sums_t[v.TILE_SUMS] sums
-    multiply_tile(&sums[0], product.corners + first, &product.runs, product.biases, product.panel, pixels, vectors)
+    cdef Py_ssize_t lines = product.runs.count * (product.runs.run_bytes // GROUP_BYTES)
+    multiply_tile(&sums[0], product.corners + first, &product.runs, product.biases, product.panel,
+                  product.following + min(<size_t>first // tile_pixels(vectors), <size_t>3) * lines * CACHE_LINE, pixels, vectors)
     if sums_t is v.f32:
         _finish_floats(product, sums, first, pixels, vectors)
     else:
@@ -185,8 +189,10 @@ cdef inline void _multiply_panel(const sums_t* kind, Product* product, int vecto
     """Also moves on to the next panel."""
     product.biases, product.runs.weight_step = product.panel, vectors * weight_bytes(kind)
     product.panel += vectors * v.VECTOR_BYTES
+    product.following = product.panel + (
+        product.runs.count * (product.runs.run_bytes // GROUP_BYTES) * product.runs.weight_step)
     _multiply(kind, product, vectors)
-    product.panel += product.runs.count * (product.runs.run_bytes // GROUP_BYTES) * product.runs.weight_step
+    product.panel = product.following
 
 
 cdef inline void _skip_to_first_panel(const sums_t* kind, Product* product) noexcept nogil:
@@ -216,7 +222,7 @@ cdef inline void _float_block(const FloatConvolution* p, char** operands, Produc
             _multiply_panel(<v.f32*>NULL, product, _panel_vectors(product.channels))
         else:
             product.biases, product.panel = operands[BIAS] + at, operands[PACKED] + at
-            product.runs.weight_step = row_bytes
+            product.runs.weight_step, product.following = row_bytes, product.panel
             _multiply(<v.f32*>NULL, product, _panel_vectors(product.channels))
         product.channels -= PANEL_CHANNELS
         at += PANEL_CHANNELS * sizeof(float)

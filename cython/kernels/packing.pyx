@@ -3,6 +3,7 @@
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
+from kernels.lanes cimport transpose
 from kernels.quantized cimport Bytes, byte_value, staged_zero_point
 from kernels.requantize cimport QUAD
 from kernels.tile cimport PANEL_CHANNELS
@@ -46,12 +47,33 @@ cdef inline int32_t _folded_bias(int32_t bias, Py_ssize_t weight_sum, Bytes inpu
     return <int32_t>(<uint32_t>bias - <uint32_t>weight_sum * <uint32_t>staged_zero_point(input))
 
 
+cdef void _transpose_groups(char* panel, Py_ssize_t width, const char* source, Py_ssize_t source_step,
+                            Py_ssize_t channels, Py_ssize_t groups, uint32_t flip) noexcept nogil:
+    """`_interleave` for whole vectors of 4-byte groups. The channels that pad the panel get zeros."""
+    cdef v.f32[v.LANES] tile
+    cdef Py_ssize_t down, across, channel
+    cdef int i
+    for down in range(width // v.LANES):
+        for across in range(groups // v.LANES):
+            for i in range(v.LANES):
+                channel, tile[i] = down * v.LANES + i, v.f32_splat(0)
+                if channel < channels:
+                    tile[i] = v.f32_from_bits(v.i32_xor(
+                        v.i32_load(source + channel * source_step + across * v.VECTOR_BYTES), v.i32_splat(flip)))
+            transpose(tile)
+            for i in range(v.LANES):
+                v.f32_store(panel + (across * v.LANES + i) * width * 4 + down * v.VECTOR_BYTES, tile[i])
+
+
 cdef inline void _interleave(char* panel, Py_ssize_t width, const char* source, Py_ssize_t source_step,
                              Py_ssize_t channels, Py_ssize_t run_bytes, uint32_t flip,
                              const int group_bytes) noexcept nogil:
     """Copies one run of each channel to panel[group][channel]."""
     cdef Py_ssize_t whole = run_bytes // group_bytes, start = 0, channel, group, byte
     cdef uint32_t members = 0
+    if group_bytes == 4:
+        start = whole - whole % v.LANES
+        _transpose_groups(panel, width, source, source_step, channels, start, flip)
     while start < whole:
         for channel in range(channels):
             for group in range(start, min(whole, start + TRANSPOSED_GROUPS)):

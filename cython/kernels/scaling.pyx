@@ -2,10 +2,9 @@
 
 from libc.math cimport NAN, isfinite, lrintf
 
-cimport kernels.maths as maths
-from kernels.lanes cimport MAXIMUM, MINIMUM, SUM, first_lane, fold_lanes, load_floats
+from kernels.lanes cimport MAXIMUM, MINIMUM, SUM, first_lane, fold_lanes, load_floats, store_bytes
 from kernels.quantized cimport RowScale
-from kernels.requantize cimport PAIR, ByteRange, Narrowing, narrowing, store_narrowed
+from kernels.requantize cimport QUAD, ByteRange, Narrowing, narrowed, narrowing
 from runtime.kernel cimport DONE, Outcome, bind
 cimport simd.vector as v
 
@@ -14,6 +13,10 @@ cdef enum:  # operands
     INPUT
     OUTPUT
     ROWS
+
+
+cdef enum:
+    CACHED_FLOATS = 2048
 
 
 cdef struct Scaling:
@@ -39,23 +42,33 @@ cdef inline RowScale _measure(const float* row, Scaling p) noexcept nogil:
     return RowScale(scale, min(127, -128 - lrintf(low / scale)))
 
 
+cdef inline void _quantize(const float* row, Py_ssize_t length, RowScale found, char* output) noexcept nogil:
+    cdef Narrowing to = narrowing(ByteRange(found.zero_point, -128, 127))
+    cdef v.f32 inverse = v.f32_splat(1 / found.scale if found.scale > 0 else 0)
+    cdef v.f32 shifter = v.f32_splat(12582912.0)  # adding 1.5 * 2^23 leaves the nearest integer in the low bits
+    cdef v.i32[4] quad
+    cdef int i
+    while length > 0:
+        for i in range(4):
+            quad[i] = v.i32_sub(v.f32_bits(v.f32_fma(v.f32_load(row + i * v.LANES * (length > i * v.LANES)), inverse, shifter)),
+                                v.f32_bits(shifter))
+        store_bytes(output, narrowed(quad, &to), length)
+        row, output, length = row + QUAD, output + QUAD, length - QUAD
+
+
 cdef Outcome _quantize_rows(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    """A few rows are measured before any is quantized, so that their folds and divisions overlap."""
     cdef Scaling p = (<const Scaling*>params)[0]
-    cdef const float* row
-    cdef RowScale found
-    cdef Narrowing to
-    cdef v.f32 inverse
-    cdef Py_ssize_t unit, at
-    for unit in range(first, last):
-        row = <const float*>operands[INPUT] + unit * p.length
-        (<RowScale*>operands[ROWS])[unit] = found = _measure(row, p)
-        to, at = narrowing(ByteRange(found.zero_point, -128, 127)), 0
-        inverse = v.f32_splat(1 / found.scale if found.scale > 0 else 0)
-        while at < p.length:
-            store_narrowed(operands[OUTPUT] + unit * p.length + at,
-                           maths.round_away(v.f32_mul(v.f32_load(row + at), inverse)),
-                           maths.round_away(v.f32_mul(v.f32_load(row + at + v.LANES), inverse)), &to, p.length - at)
-            at += PAIR
+    cdef const float* input = <const float*>operands[INPUT]
+    cdef RowScale* scales = <RowScale*>operands[ROWS]
+    cdef Py_ssize_t end, row
+    while first < last:
+        end = min(last, first + 1 + CACHED_FLOATS // p.length)
+        for row in range(first, end):
+            scales[row] = _measure(input + row * p.length, p)
+        for row in range(first, end):
+            _quantize(input + row * p.length, p.length, scales[row], operands[OUTPUT] + row * p.length)
+        first = end
     return DONE
 
 

@@ -5,11 +5,13 @@
 # then their weights for each group in turn. Some columns of a plain matrix serve as a panel too.
 # A tile is a few pixels times one panel, held in registers.
 
+from runtime.platform cimport prefetch
 cimport simd.vector as v
 
 
 cdef enum:
     GROUP_BYTES = 4
+    CACHE_LINE = 64
     MAX_TILE_PIXELS = 8  # each takes an address register
     PANEL_CHANNELS = v.TILE_VECTORS * v.LANES
     PARTIAL_SUMS = 4     # enough independent chains for a lone pixel to hide the latency of a multiply-add
@@ -93,8 +95,12 @@ cdef inline void _multiply_lone_pixel(sums_t* sums, const char* corner, const Ru
 
 
 cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* runs, const char* biases,
-                               const char* panel, const int pixels, const int vectors) noexcept nogil:
-    """Sets sums[pixel * vectors + vector], bias included. The last two arguments must be constants."""
+                               const char* panel, const char* ahead, const int pixels,
+                               const int vectors) noexcept nogil:
+    """Sets sums[pixel * vectors + vector], bias included. The last two arguments must be constants.
+
+    A wide tile also prefetches a line for each group, from `ahead` on.
+    """
     cdef sums_t[v.TILE_VECTORS] weights
     cdef Py_ssize_t run, offset, end
     cdef int pixel, vector
@@ -116,6 +122,9 @@ cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* r
         while True:
             _load_weights(&weights[0], panel, vectors)
             panel += step
+            if vectors >= min(3, <int>v.TILE_VECTORS):
+                prefetch(ahead)
+                ahead += CACHE_LINE
             for pixel in range(pixels):
                 _multiply_add(&sums[pixel * vectors], corners[pixel] + offset, &weights[0], vectors)
             offset += GROUP_BYTES

@@ -9,7 +9,7 @@ cdef enum:
     POSITIONS = 36
 
 cdef enum:  # operands, after INPUT and PACKED
-    ZEROS = RUN_OFFSETS  # a run's offset, a panel's biases, and the padding
+    ZEROS = RUN_OFFSETS  # a panel's biases
     PATCHES = SCRATCH    # [tile][position][input channel]
     TILES = SCALES       # [tile][position][channel of a panel]
 
@@ -50,29 +50,35 @@ cdef inline void _transform_products(const v.f32* m, const int step, v.f32* y, f
     y[3] = v.f32_fma(v.f32_splat(a * a * a), odd_a, v.f32_fma(v.f32_splat(b * b * b), odd_b, m[5 * step]))
 
 
-cdef void _transform_patch(const Winograd* p, char** operands, Py_ssize_t y, Py_ssize_t x, char* patch) noexcept nogil:
-    cdef Py_ssize_t top = origin(&p.window.y, y), left = origin(&p.window.x, x), channels = p.window.channels
-    cdef Py_ssize_t position_bytes = ceil_divide(channels, v.LANES) * v.VECTOR_BYTES, channel = 0
-    cdef const float* pixels[POSITIONS]
+cdef inline void _transform_patch(const Winograd* p, char** operands, Py_ssize_t top, Py_ssize_t left, char* patch,
+                                  const bint is_inside) noexcept nogil:
+    cdef Py_ssize_t channels = p.window.channels, height = p.window.y.size, width = p.window.x.size, channel = 0
+    cdef Py_ssize_t position_bytes = ceil_divide(channels, v.LANES) * v.VECTOR_BYTES
+    cdef const float* corner = <const float*>operands[INPUT] + (top * width + left) * channels
     cdef v.f32[PATCH_SIDE] line
     cdef v.f32[POSITIONS] half
     cdef float a = p.a, b = p.b
     cdef int row, column
-    for row in range(PATCH_SIDE):
-        for column in range(PATCH_SIDE):
-            pixels[row * PATCH_SIDE + column] = (
-                <const float*>operands[INPUT] + ((top + row) * p.window.x.size + left + column) * channels
-                if <size_t>(top + row) < <size_t>p.window.y.size and <size_t>(left + column) < <size_t>p.window.x.size
-                else <const float*>operands[ZEROS])
     while channel < channels:
         for row in range(PATCH_SIDE):
             for column in range(PATCH_SIDE):
-                line[column] = v.f32_load(pixels[row * PATCH_SIDE + column] + channel)
+                if is_inside or (<size_t>(top + row) < <size_t>height and <size_t>(left + column) < <size_t>width):
+                    line[column] = v.f32_load(corner + (row * width + column) * channels + channel)
+                else:
+                    line[column] = v.f32_splat(0)
             _transform_inputs(line, 1, <char*>&half[row * PATCH_SIDE], v.VECTOR_BYTES, a, b)
         for column in range(PATCH_SIDE):
             _transform_inputs(&half[column], PATCH_SIDE, patch + column * position_bytes + channel * sizeof(float),
                               PATCH_SIDE * position_bytes, a, b)
         channel += v.LANES
+
+
+cdef void _start_tile(const Winograd* p, char** operands, Py_ssize_t y, Py_ssize_t x, char* patch) noexcept nogil:
+    cdef Py_ssize_t top = origin(&p.window.y, y), left = origin(&p.window.x, x)
+    if 0 <= top <= p.window.y.size - PATCH_SIDE and 0 <= left <= p.window.x.size - PATCH_SIDE:
+        _transform_patch(p, operands, top, left, patch, True)
+    else:
+        _transform_patch(p, operands, top, left, patch, False)
 
 
 cdef inline void _store_tile(const Winograd* p, char** operands, const v.f32* products, Py_ssize_t at, Py_ssize_t rows,
@@ -127,6 +133,7 @@ cdef inline void _multiply_positions(const Winograd* p, char** operands, Product
     for position in range(POSITIONS):
         offset = position * ceil_divide(depth, v.LANES) * v.VECTOR_BYTES
         product.panel = <const char*>(weights + position * depth * p.out_channels)
+        product.following = product.panel + depth * p.out_channels * sizeof(float)
         product.output = operands[TILES] + position * vectors * v.VECTOR_BYTES
         _multiply(<v.f32*>NULL, product, vectors)
 
@@ -146,7 +153,7 @@ cdef Outcome _convolve_tiles(const void* params, char** operands, Py_ssize_t fir
             corners[i] = operands[PATCHES] + min(i, product.pixels - 1) * p.patch_bytes
         for i in range(product.pixels):
             ys[i], xs[i] = (first + i) // across * TILE_SIDE, (first + i) % across * TILE_SIDE
-            _transform_patch(p, operands, ys[i], xs[i], <char*>corners[i])
+            _start_tile(p, operands, ys[i], xs[i], <char*>corners[i])
         channel = 0
         while channel < p.out_channels:
             vectors = _panel_vectors(p.out_channels - channel)

@@ -8,6 +8,7 @@
 #define TILE_SUMS 12
 #define DOT_GROUP 2
 #define DOT_UNSIGNED 1
+#define HAS_NARROW_STORES
 #include "common.h"
 
 #define MM(name) _mm256_##name
@@ -25,6 +26,13 @@ PRIMITIVE vi32 high_halves(vi32 even, vi32 odd) {
 PRIMITIVE mhalf load_half(const void *p) { return _mm_loadu_si128((const mhalf *)p); }
 PRIMITIVE mint load_twice(const void *p) { return _mm256_broadcastsi128_si256(load_half(p)); }
 
+PRIMITIVE mhalf low_words(vi32 x) {
+  return _mm_packus_epi32(_mm256_castsi256_si128((mint)x), _mm256_extracti128_si256((mint)x, 1));
+}
+PRIMITIVE void i32_store_bytes(void *p, vi32 x) {
+  _mm_storel_epi64((mhalf *)p, _mm_packus_epi16(low_words(x & 0xFF), _mm_setzero_si128()));
+}
+PRIMITIVE void i32_store_words(void *p, vi32 x) { _mm_storeu_si128((mhalf *)p, low_words(x & 0xFFFF)); }
 PRIMITIVE vi32 i32_from_u8(const void *p) { return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const mhalf *)p)); }
 PRIMITIVE vi32 i32_from_u16(const void *p) { return (vi32)_mm256_cvtepu16_epi32(load_half(p)); }
 

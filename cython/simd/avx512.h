@@ -9,6 +9,7 @@
 #define DOT_GROUP 4
 #define DOT_UNSIGNED 1
 #define HAS_MASKED_STORE
+#define HAS_NARROW_STORES
 #include "common.h"
 
 #define MM(name) _mm512_##name
@@ -34,6 +35,8 @@ PRIMITIVE void store_part(void *p, vu8 x, ptrdiff_t bytes) {
     _mm512_mask_storeu_epi8(p, ~0ull >> (64 - bytes), (mint)x);
 }
 
+PRIMITIVE void i32_store_bytes(void *p, vi32 x) { _mm_storeu_si128((__m128i *)p, _mm512_cvtepi32_epi8((mint)x)); }
+PRIMITIVE void i32_store_words(void *p, vi32 x) { _mm256_storeu_si256((mhalf *)p, _mm512_cvtepi32_epi16((mint)x)); }
 PRIMITIVE vi32 i32_from_u8(const void *p) { return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)p)); }
 PRIMITIVE vi32 i32_from_u16(const void *p) { return (vi32)_mm512_cvtepu16_epi32(load_half(p)); }
 

@@ -61,6 +61,7 @@ PRIMITIVE vi32 i32_splat_from(const void *p) { int32_t x; memcpy(&x, p, 4); retu
 PRIMITIVE vf32 f32_select(vi32 mask, vf32 a, vf32 b) { return (vf32)i32_select(mask, (vi32)a, (vi32)b); }
 PRIMITIVE vu8 u8_xor(vu8 a, vu8 b) { return a ^ b; }
 
+#ifndef HAS_NARROW_STORES
 #define DEFINE_NARROW_STORE(name, scalar)                                      \
   PRIMITIVE void i32_store_##name(void *p, vi32 x) {                           \
     typedef scalar narrow __attribute__((vector_size(LANES * sizeof(scalar)))); \
@@ -69,6 +70,7 @@ PRIMITIVE vu8 u8_xor(vu8 a, vu8 b) { return a ^ b; }
   }
 DEFINE_NARROW_STORE(bytes, int8_t)
 DEFINE_NARROW_STORE(words, int16_t)
+#endif
 
 #if LANES == 16
 #define LANE_NUMBERS {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}

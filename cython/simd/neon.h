@@ -13,6 +13,7 @@
 #define DOT_GROUP 2
 #define HAS_PLANAR_DOT
 #endif
+#define HAS_NARROW_STORES
 #include "common.h"
 
 PRIMITIVE vf32 f32_fma(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
@@ -28,6 +29,11 @@ PRIMITIVE vu8 u8_max(vu8 a, vu8 b) { return vmaxq_u8(a, b); }
 PRIMITIVE vu8 u8_min(vu8 a, vu8 b) { return vminq_u8(a, b); }
 
 PRIMITIVE uint8x8_t load_half(const void *p) { return vld1_u8((const uint8_t *)p); }
+PRIMITIVE void i32_store_bytes(void *p, vi32 x) {
+  int8x8_t bytes = vmovn_s16(vcombine_s16(vmovn_s32(x), vdup_n_s16(0)));
+  memcpy(p, &bytes, 4);
+}
+PRIMITIVE void i32_store_words(void *p, vi32 x) { vst1_s8((int8_t *)p, vreinterpret_s8_s16(vmovn_s32(x))); }
 PRIMITIVE vi32 i32_from_u8(const void *p) { return (vi32)vmovl_u16(vget_low_u16(vmovl_u8(load_half(p)))); }
 PRIMITIVE vi32 i32_from_u16(const void *p) { return (vi32)vmovl_u16(vreinterpret_u16_u8(load_half(p))); }
 PRIMITIVE vi16 i32_pack(vi32 a, vi32 b) { return vqmovn_high_s32(vqmovn_s32(a), b); }

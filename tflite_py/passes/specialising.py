@@ -28,7 +28,8 @@ def _winograd(task: Convolution) -> Task | None:
     # In multiply-adds of vectors; the transforms take as long as some hundreds.
     tiles, inputs, outputs = tile_count(task.window), -(-depth // lanes), -(-channels // lanes)
     cost = tiles * (outputs * (40 * depth + 200) + 250 * inputs)
-    return Winograd(task) if tiles >= _LEAST_TILES and cost < 0.8 * y.outputs * x.outputs * 9 * depth * outputs else None
+    is_cheaper = cost < 0.7 * y.outputs * x.outputs * _plain_cost(task)
+    return Winograd(task) if tiles >= _LEAST_TILES and is_cheaper else None
 
 
 def _cost(task: Convolution, pixels: int) -> float:
@@ -38,14 +39,19 @@ def _cost(task: Convolution, pixels: int) -> float:
     return (groups * (vectors + 0.25) + 8 * vectors + 8) / pixels
 
 
+def _plain_cost(task: Convolution) -> float:
+    y, x, depth = task.window
+    in_lines = cost_in_lines(task.out_channels, y.taps, x.taps * depth) + 8
+    return min(_cost(task, 1), in_lines) if task.is_float else _cost(task, 1)
+
+
 def _widened(task: Convolution) -> Task | None:
     """Too few channels to fill a vector: those of several neighbouring pixels are those of one, with a wider window."""
     (y, x, depth), channels, lanes = task.window, task.out_channels, kernels.packing.LANES
     if 2 * channels > lanes or x.dilation > 1 or x.outputs == 1:
         return None
     pixels = min((n for n in range(1, 2 * lanes + 1) if x.outputs % n == 0), key=lambda n: _cost(task, n))
-    present = min(_cost(task, 1), cost_in_lines(channels, y.taps, x.taps * depth) + 8) if task.is_float else _cost(task, 1)
-    if _cost(task, pixels) > 0.75 * present:
+    if _cost(task, pixels) > 0.75 * _plain_cost(task):
         return None
     work, (source, weights, bias, *others), margin = Work(task.label), task.inputs, (pixels - 1) * x.stride
     weights = work.reshape(weights, (channels, y.taps, x.taps, depth))

@@ -68,7 +68,7 @@ class Winograd(Task):
         patches, products = (Value.scratch(min(block, tiles) * size) for size in (patch_bytes, tile_bytes))
         operands = [
             each_image(self.inputs[0], direct.batch),
-            *whole(self._transformed_weights(panel_width), Value.zeros(FLOAT32, (max(depth, panel),))),
+            *whole(self._transformed_weights(panel_width), Value.zeros(FLOAT32, (panel,))),
             each_image(self.output, direct.batch),
             *whole(patches, products, self.inputs[2]),
             each_image(direct.residual, direct.batch) if direct.residual else Operand(NOTHING),
