@@ -3,12 +3,13 @@ libm = cc.find_library('m', required: false)
 
 targets = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
-  targets += {'avx2': ['-mavx2', '-mfma'], 'avx512': get_option('avx512_flags')}
+  targets += {'avx2': ['-mavx2', '-mfma'], 'avx512': ['-mfma', '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mavx512vnni']}
 elif host_machine.cpu_family() == 'aarch64'
   targets += {'neon': [], 'neondot': ['-march=armv8.2-a+dotprod']}
 endif
 
 kernels = [
+  'blockwise.pyx',
   'convolution.pyx',
   'copying.pyx',
   'depthwise_bytes.pyx',

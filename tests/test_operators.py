@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from layers import weighted, window
-from support import BYTES, KINDS, Case, generators, quantization, values, widths
+from support import BYTES, KINDS, Case, assert_matches, generators, quantization, reference, values, widths
 
-from tflite_py import Interpreter, Quantization
+from tflite_py import Builder, Interpreter, Quantization
 
 MOVABLE = ["float32", "int8", "uint8", "int16", "int32", "int64"]
 
@@ -118,7 +118,9 @@ def stablehlo_pad(case, x):
 MOVES = {
     **dict.fromkeys((tile, gather_nd, slice_from_data, subscript), (*MOVABLE, "bool", "object")),
     gather: (*MOVABLE, "bool"),
-    **dict.fromkeys((reverse, broadcast_to, mirror_pad, select, slice_sized_by_data, top_k, top_of_many, unique, dilate), MOVABLE),
+    **dict.fromkeys(
+        (reverse, broadcast_to, mirror_pad, select, slice_sized_by_data, top_k, top_of_many, unique, dilate), MOVABLE
+    ),
     **dict.fromkeys((unpack, matrix_diag, update_slice, stablehlo_pad), ("float32", "int8", "int32")),
 }
 
@@ -437,3 +439,25 @@ def test_bad_data_names_the_node_and_leaves_the_interpreter_usable(make, good, b
     with pytest.raises(RuntimeError, match=cause):
         net([bad])
     assert net([good]).tolist() == [20]
+
+
+@given(generators, widths, st.sampled_from([4, 8, 32]), st.integers(1, 7), st.booleans())
+def test_blockwise_weights(rng, channels, length, rows, is_asymmetric):
+    """The inputs are exact in 8 bits, block by block, so that only the sums' order differs from plain arithmetic."""
+    builder, steps = Builder(), rng.integers(-8, 8, (channels, 3, length))
+    scales, x = rng.uniform(0.5, 2, (channels, 3, 1)).astype(np.float16), rng.integers(-127, 128, (rows, 3, length))
+    x[..., :2] = [-128 if is_asymmetric else -127, 127]
+    weights = builder.constant(steps.reshape(channels, -1), Quantization(scales, block_size=length), "int4")
+    y = builder.op(
+        "FULLY_CONNECTED",
+        builder.input("x", [rows, 3 * length]),
+        weights,
+        np.ones(channels, np.float32),
+        asymmetric_quantize_inputs=is_asymmetric,
+    )
+    builder.output("y", y)
+    actual = Interpreter(builder.build())(x.reshape(rows, -1).astype(np.float32))
+    assert_matches(actual, (np.einsum("rbl,cbl->rc", x, steps * scales.astype(float)) + 1).astype(np.float32))
+    if length == 32:
+        theirs = reference(builder.build()).get_signature_runner()(x=x.reshape(rows, -1).astype(np.float32))
+        assert_matches(actual, theirs["y"], 0.02)

@@ -142,13 +142,29 @@ def test_shared_memory_in_random_stateful_graphs(rng, kinds):
 
 
 @pytest.mark.parametrize("dtype", KINDS)
-@given(generators, st.sampled_from([1, 2, 3, 8, 17, 64, 80, 128]), st.sampled_from([1, 3, 16, 37]), st.sampled_from([1, 3, 3, 5]), st.booleans())
+@given(
+    generators,
+    st.sampled_from([1, 2, 3, 8, 17, 64, 80, 128]),
+    st.sampled_from([1, 3, 16, 37]),
+    st.sampled_from([1, 3, 3, 5]),
+    st.booleans(),
+)
 def test_convolutions_computed_another_way(dtype, rng, channels, depth, size, has_strays):
-    case, shape = Case(rng), (int(rng.integers(1, 3)), int(rng.integers(11, 20)), int(rng.choice([12, 14, 18, 24, 26])), depth)
+    case, shape = (
+        Case(rng),
+        (int(rng.integers(1, 3)), int(rng.integers(11, 20)), int(rng.choice([12, 14, 18, 24, 26])), depth),
+    )
     x = values(rng, shape, dtype)
     if has_strays and dtype == "float32":
         x[0, 5, 6, 0] = np.nan
-    y = conv(case, case.given(x), channels, size, stride=(1, int(rng.choice([1, 1, 2]))), padding=rng.choice(["SAME", "VALID"]))
+    y = conv(
+        case,
+        case.given(x),
+        channels,
+        size,
+        stride=(1, int(rng.choice([1, 1, 2]))),
+        padding=rng.choice(["SAME", "VALID"]),
+    )
     if dtype == "float32":
         y = case.op("RELU6", y + case.input(y.shape)) if rng.random() < 0.5 else y
     with pytest.MonkeyPatch.context() as patch:
@@ -160,7 +176,11 @@ def test_convolutions_computed_another_way(dtype, rng, channels, depth, size, ha
 def test_attention_runs_a_head_at_a_time(rng, heads, length, is_transposed):
     case = Case(rng)
     queries, keys, values = (case.input((2, heads, length, 6)) for _ in range(3))
-    scores = case.op("BATCH_MATMUL", queries, keys, adj_y=True) if is_transposed else queries @ case.op("TRANSPOSE", keys, [0, 1, 3, 2])
+    scores = (
+        case.op("BATCH_MATMUL", queries, keys, adj_y=True)
+        if is_transposed
+        else queries @ case.op("TRANSPOSE", keys, [0, 1, 3, 2])
+    )
     weights = case.op("SOFTMAX", scores * 0.1 + case.input((2, 1, 1, length)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chaining, "LARGE_IMAGE_BYTES", 0)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tflite_py.cpu import isa
 
 if TYPE_CHECKING:
+    from tflite_py._native import blockwise as blockwise
     from tflite_py._native import convolution as convolution
     from tflite_py._native import copying as copying
     from tflite_py._native import depthwise_bytes as depthwise_bytes

@@ -54,6 +54,7 @@ class Model:
         self._surveyed: set[int] = set()
         self._lock = threading.RLock()
         self._plans: OrderedDict[Entry, Plan] = OrderedDict()
+        self._latest: tuple[Entry | None, Plan | None] = None, None
         self._resident: WeakValueDictionary[Hashable, Storage] = WeakValueDictionary()  # the programs keep them alive
         _models.add(self)
 
@@ -131,10 +132,14 @@ class Model:
         return other
 
     def _plan(self, entry: Entry) -> Plan:
+        latest, found = self._latest
+        if found and entry == latest:  # comparing is quicker than hashing, as equal types are mostly the same objects
+            return found
         with self._lock:
             found = self._plans.get(entry)
             if found:
                 self._plans.move_to_end(entry)
+                self._latest = entry, found
                 return found
             try:
                 # Extreme scales overflow, as they do in C, and are then refused or clamped.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,11 +23,24 @@ if TYPE_CHECKING:
 
     from tflite_py.jobs import Job
 
+_PERSISTENT = AllocationType.PERSISTENT
 _LARGEST_PLACEHOLDER = 1 << 24  # elements
+_BINDINGS_KEPT, _LARGEST_BINDING = 8, 1 << 18  # in a larger model, allocating takes next to none of the time
 _HAND_OVER = Program([(PAUSE, [], 0, 1, 1)], [])  # all that a session runs itself if shapes depend on data
 
 
 Pickled = tuple[list[Shape], list[Tensor] | None]  # the input shapes and, once they are allocated, the inputs
+
+
+class Binding(NamedTuple):
+    """All that it takes to go back to some input shapes. The Executor reads the first two."""
+
+    inputs: list[Tensor]
+    is_strict: bool  # only unknown dimensions differ from the model's
+    outputs: list[Tensor]
+    plan: Plan
+    arena: Storage
+    variable_types: tuple[TensorType | None, ...]
 
 
 class Session(Frame):
@@ -67,8 +80,13 @@ class Session(Frame):
         self._unload()
 
     def _input_types(self) -> list[TensorType]:
-        tensors = self._subgraph.tensors
-        return [tensors[i].type._replace(shape=s) for i, s in zip(self._subgraph.inputs, self._shapes, strict=True)]
+        tensors, types = self._subgraph.tensors, []
+        for index, shape in zip(self._subgraph.inputs, self._shapes, strict=True):
+            declared = tensors[index].type
+            types.append(
+                declared if shape is declared.shape else TensorType(declared.element, shape, declared.quantization)
+            )
+        return types
 
     def _entry(self, settings: Settings) -> Entry:
         given = tuple(zip(self._subgraph.inputs, self._input_types(), strict=True))
@@ -94,13 +112,14 @@ class Session(Frame):
         most = plan.arena_bytes * (4 if environment.memory_limit is None else 1)
         if self._settings.preserves_all or not plan.arena_bytes <= self._arena.size <= most:
             self._arena = Storage(plan.arena_bytes)
-        environment.reserved[self._number] = plan.arena_bytes + sum(each.nbytes for each in (*inputs, *outputs))
+        if environment.memory_limit is not None:
+            environment.reserved[self._number] = plan.arena_bytes + sum(each.nbytes for each in (*inputs, *outputs))
         self._load_plan(plan, inputs, outputs)
 
     def _load_plan(self, plan: Plan, inputs: list[Tensor], outputs: list[Tensor]) -> None:
         subgraph = self._subgraph
         tensors: list[Tensor | None] = [None] * len(subgraph.tensors)
-        for index, tensor in zip((*subgraph.outputs, *subgraph.inputs), (*outputs, *inputs), strict=True):
+        for index, tensor in zip(subgraph.outputs + subgraph.inputs, outputs + inputs):  # noqa: B905 (the keyword is slow)
             tensors[index] = tensor
         self._bind(plan, inputs, outputs, tensors)
         self._is_allocated = True
@@ -115,7 +134,7 @@ class Session(Frame):
                 dict(other._environment.reserved),
             )
             self._load_plan(other._plan, inputs, outputs)
-            self._expect_as(other)
+            self._expect(other._variable_types)
 
     def _pickled(self) -> Pickled:
         return list(self._shapes), [Tensor(x, x.allocation_type) for x in self._inputs] if self._is_allocated else None
@@ -289,7 +308,25 @@ class Session(Frame):
     def _fit(self, values: tuple[object, ...], strict: bool) -> tuple[NDArray[Any], ...]:
         arrays = self._arrays(values)
         self._fit_shapes([array.shape for array in arrays], strict)
+        plan, is_plain = self._plan, self._environment.memory_limit is None and not self._settings.preserves_all
+        if (
+            plan
+            and is_plain
+            and plan.memory_bytes <= _LARGEST_BINDING
+            and not (plan.stop or self._model._source.routine(self._number).state)
+        ):
+            others = [each for each in self._recent if each.plan is not plan][: _BINDINGS_KEPT - 1]
+            self._recent[:] = (
+                Binding(self._inputs, strict, self._outputs, plan, self._arena, self._variable_types),
+                *others,
+            )
         return tuple(arrays)
+
+    def _rebind(self, binding: Binding) -> None:
+        inputs, _, outputs, plan, self._arena, variable_types = binding
+        self._shapes = [each.shape for each in inputs]
+        self._load_plan(plan, inputs, outputs)
+        self._expect(variable_types)
 
     def _start(self, call: Callable[..., object], inputs: Sequence[object], named: dict[str, object]) -> Job:
         values, keywords = [_captured(each) for each in inputs], {name: _captured(x) for name, x in named.items()}
@@ -307,9 +344,9 @@ def _is_of(array: NDArray[Any], element: ElementType) -> bool:
 
 
 def _persistent(types: list[TensorType], old: list[Tensor]) -> list[Tensor]:
+    if not old:
+        return [Tensor(each, _PERSISTENT) for each in types]
     return [
-        old[i]
-        if old and old[i].type == t and old[i].allocation_type == AllocationType.PERSISTENT
-        else Tensor(t, AllocationType.PERSISTENT)
+        old[i] if old[i].type == t and old[i].allocation_type == _PERSISTENT else Tensor(t, _PERSISTENT)
         for i, t in enumerate(types)
     ]

@@ -1,4 +1,4 @@
-# Instructions (see instruction.pxd) that do a whole 8-bit operator. Their third stream is a table that holds a Recipe.
+# Instructions (see instruction.pxd) that do a whole 8-bit operator. A third stream is a table that holds a Recipe.
 
 from libc.stdint cimport int32_t
 
@@ -83,4 +83,17 @@ cdef inline Outcome multiply_bytes(char* output, Stream* a_stream, Stream* b_str
         store_bytes(output, narrowed(quad, &to), count)
         a.data, b.data = a.data + QUAD // GROUP * a.step, b.data + QUAD // GROUP * b.step
         output, count = output + QUAD, count - QUAD
+    return DONE
+
+
+cdef inline Outcome choose_bytes(char* output, Stream* a, Stream* b, Stream* _unused, Py_ssize_t count,
+                                 const Parameter* parameters) noexcept nogil:
+    """The greater once both are xor the parameter, which so decides their sign, and whether it is the lesser."""
+    cdef v.u8 flip = v.u8_splat(parameters[0].integer), x = v.u8_splat(a.data[0]), y = v.u8_splat(b.data[0])
+    cdef Stream first = a[0], second = b[0]
+    cdef Py_ssize_t at = 0
+    while at < count:
+        x, y = v.u8_load(first.data + at) if first.step else x, v.u8_load(second.data + at) if second.step else y
+        store_bytes(output + at, v.u8_xor(v.u8_max(v.u8_xor(x, flip), v.u8_xor(y, flip)), flip), count - at)
+        at += v.VECTOR_BYTES
     return DONE

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memmove
 
-from kernels.lanes cimport store_bytes, store_floats, transpose
+from kernels.lanes cimport store_bytes, store_floats, store_narrow, transpose
 from kernels.loops cimport Cursor, Loops, next_run, read_loops, seek
 from kernels.runs cimport copy_run, repeated
 from runtime.kernel cimport DONE, INDEX_OUT_OF_RANGE, Outcome, bind, ceil_divide
@@ -23,6 +23,7 @@ cdef struct Strided:
 
 cdef struct Transposed:
     Loops loops  # over the matrices, after an innermost loop of one
+    Py_ssize_t size  # of an element
     Py_ssize_t rows
     Py_ssize_t columns
     Py_ssize_t source_step  # from row to row
@@ -37,6 +38,15 @@ cdef struct Gather:
     bint has_wide_indices
 
 
+cdef inline void _reverse(char* target, const char* last, Py_ssize_t count, const int size) noexcept nogil:
+    """The last vector overlaps the one before."""
+    cdef Py_ssize_t i, at
+    for i in range(ceil_divide(count, v.LANES)):
+        at = min(i * v.LANES, count - v.LANES)
+        _store_lanes(target + at * size, v.f32_swap(_load_lanes(last - (at + v.LANES - 1) * size, size), v.LANES - 1),
+                     size, v.LANES)
+
+
 cdef inline void _copy_runs(const Strided* p, char** operands, Py_ssize_t first, Py_ssize_t last,
                             const Py_ssize_t run_bytes) noexcept nogil:
     cdef Py_ssize_t source_step = p.loops.steps[0][0], target_step = p.loops.steps[0][1], count, i
@@ -47,8 +57,11 @@ cdef inline void _copy_runs(const Strided* p, char** operands, Py_ssize_t first,
     while first < last:
         count = min(last - first, p.loops.sizes[0] - cursor.index[0])
         source, target = operands[SOURCE] + cursor.offsets[0], operands[TARGET] + cursor.offsets[1]
-        for i in range(count):
-            copy_run(target + i * target_step, source + i * source_step, run_bytes)
+        if (run_bytes == 1 or run_bytes == 4) and target_step == run_bytes == -source_step and count >= v.LANES:
+            _reverse(target, source, count, run_bytes)
+        else:
+            for i in range(count):
+                copy_run(target + i * target_step, source + i * source_step, run_bytes)
         first += count
         next_run(&cursor, &p.loops)
 
@@ -87,36 +100,58 @@ cdef Outcome _spread(const void* params, char** operands, Py_ssize_t first, Py_s
     return DONE
 
 
+cdef inline v.f32 _load_lanes(const char* source, const int size) noexcept nogil:
+    """Elements of one, two or four bytes, one to a lane."""
+    return v.f32_from_bits(
+        v.i32_load(source) if size == 4 else v.i32_from_u16(source) if size == 2 else v.i32_from_u8(source))
+
+
+cdef inline void _store_lanes(char* target, v.f32 x, const int size, Py_ssize_t remaining) noexcept nogil:
+    if size == 4:
+        store_floats(target, x, remaining)
+    else:
+        store_narrow(target, v.f32_bits(x), size, remaining)
+
+
 cdef inline void _transpose_tile(char* target, Py_ssize_t target_step, const char* source, Py_ssize_t source_step,
-                                 Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+                                 Py_ssize_t rows, Py_ssize_t columns, const int size) noexcept nogil:
     cdef v.f32[v.LANES] tile
     cdef int i
     for i in range(v.LANES):
-        tile[i] = v.f32_load(source)
+        tile[i] = _load_lanes(source, size)
         source += source_step if i + 1 < rows else 0
     transpose(tile)
     for i in range(v.LANES):
         if i < columns:
-            store_floats(target + i * target_step, tile[i], rows)
+            _store_lanes(target + i * target_step, tile[i], size, rows)
+
+
+cdef inline void _transpose(const Transposed* p, char* target, const char* source, const int size) noexcept nogil:
+    cdef Py_ssize_t down, across, row, column, source_step = p.source_step, target_step = p.target_step
+    for down in range(ceil_divide(p.rows, v.LANES)):
+        for across in range(ceil_divide(p.columns, v.LANES)):
+            row, column = down * v.LANES, across * v.LANES
+            if row + v.LANES <= p.rows and column + v.LANES <= p.columns:
+                _transpose_tile(target + column * target_step + size * row, target_step,
+                                source + row * source_step + size * column, source_step, v.LANES, v.LANES, size)
+            else:
+                _transpose_tile(target + column * target_step + size * row, target_step,
+                                source + row * source_step + size * column, source_step, p.rows - row,
+                                p.columns - column, size)
 
 
 cdef Outcome _transposed(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-    cdef Transposed p = (<const Transposed*>params)[0]
-    cdef Py_ssize_t down, across, row, column, _
-    cdef const char* source
-    cdef char* target
+    cdef const Transposed* p = <const Transposed*>params
+    cdef Py_ssize_t _
     cdef Cursor cursor
     seek(&cursor, &p.loops, first)
     for _ in range(first, last):
-        for down in range(ceil_divide(p.rows, v.LANES)):
-            for across in range(ceil_divide(p.columns, v.LANES)):
-                row, column = down * v.LANES, across * v.LANES
-                source = operands[SOURCE] + cursor.offsets[0] + row * p.source_step + 4 * column
-                target = operands[TARGET] + cursor.offsets[1] + column * p.target_step + 4 * row
-                if row + v.LANES <= p.rows and column + v.LANES <= p.columns:
-                    _transpose_tile(target, p.target_step, source, p.source_step, v.LANES, v.LANES)
-                else:
-                    _transpose_tile(target, p.target_step, source, p.source_step, p.rows - row, p.columns - column)
+        if p.size == 4:
+            _transpose(p, operands[TARGET] + cursor.offsets[1], operands[SOURCE] + cursor.offsets[0], 4)
+        elif p.size == 2:
+            _transpose(p, operands[TARGET] + cursor.offsets[1], operands[SOURCE] + cursor.offsets[0], 2)
+        else:
+            _transpose(p, operands[TARGET] + cursor.offsets[1], operands[SOURCE] + cursor.offsets[0], 1)
         next_run(&cursor, &p.loops)
     return DONE
 
@@ -161,10 +196,11 @@ def strided(loops, Py_ssize_t run_bytes):
     return bind(_strided, &params, sizeof(params))
 
 
-def transposed(loops, rows, columns, source_step, target_step):
-    """A unit is a matrix of 4-byte elements."""
+def transposed(loops, size, rows, columns, source_step, target_step):
+    """A unit is a matrix."""
     cdef Transposed params
     read_loops(&params.loops, [(1, 0, 0), *loops])
+    params.size = size
     params.rows, params.columns, params.source_step, params.target_step = rows, columns, source_step, target_step
     return bind(_transposed, &params, sizeof(params))
 

@@ -1,13 +1,26 @@
+cdef Context UNSHARED = Context()  # until an executor is given its own
+
+
 cpdef as_in_litert(cnp.ndarray array):
     """A number with no axes is a numpy scalar there."""
     return array if cnp.PyArray_NDIM(array) or cnp.PyArray_TYPE(array) == cnp.NPY_OBJECT else array[()]
+
+
+cdef bint suits(tuple values, list inputs) noexcept:
+    cdef Py_ssize_t i
+    if len(values) != len(inputs):
+        return False
+    for i in range(len(values)):
+        if not (<Tensor>inputs[i])._matches(values[i]):
+            return False
+    return True
 
 
 cdef class Executor:
     """The calls that a script makes on every step, with no Python frame.
 
     Whatever is unusual (a mistake, a new shape, a variable that changed its type) goes to a hook
-    that the subclass supplies: `_explain`, `_coerce`, `_fit`, `_prepare` and `_interrupted`.
+    that the subclass supplies: `_explain`, `_coerce`, `_rebind`, `_fit`, `_prepare` and `_interrupted`.
     """
 
     cdef readonly Context _context
@@ -17,18 +30,19 @@ cdef class Executor:
     cdef Storage arena
     cdef uintptr_t* addresses
     cdef list variables
-    cdef tuple variable_types  # those that the program was made for
+    cdef readonly tuple _variable_types  # those that the program was made for
     cdef list tensors         # by the file's index; None where there is no value to give
     cdef list inputs
     cdef list outputs
     cdef public tuple _output_names
+    cdef readonly list _recent  # of session.Binding
     # For repeating the last call, to look at its intermediates.
     cdef readonly bint _is_fresh    # no input has been set since
     cdef public bint _is_repeated
     cdef readonly list _shadows     # the inputs as they were, once a script has a view through which to change them
 
     def __cinit__(self):
-        self._context, self._lock, self.tensors = Context(), Lock(), []
+        self._context, self._lock, self.tensors, self._recent = UNSHARED, UNSHARED.lock, [], []
 
     def __dealloc__(self):
         free(self.addresses)
@@ -47,7 +61,7 @@ cdef class Executor:
         free(self.addresses)
         self.program, self.addresses, self.regions, self.tensors = program, addresses, regions, tensors
         self.arena, self.inputs, self.outputs, self.variables = arena, inputs, outputs, variables
-        self.variable_types, self._is_fresh = types_of(variables), False
+        self._variable_types, self._is_fresh = types_of(variables), False
         addresses[1] = <uintptr_t>arena.data
         for region, tensor in enumerate(regions, 2):
             addresses[<Py_ssize_t>region] = <uintptr_t>(<Tensor?>tensor).header.data
@@ -55,10 +69,10 @@ cdef class Executor:
             self._shadows = None
             self._keep_inputs()
 
-    def _expect_as(self, Executor other not None):
-        """The program is another's, which may not have noticed yet that a variable has changed its type."""
-        if len(other.variable_types) == len(self.variables):
-            self.variable_types = other.variable_types
+    def _expect(self, tuple variable_types not None):
+        """The program was made for these, which may no longer be the variables' types."""
+        if len(variable_types) == len(self.variables):
+            self._variable_types = variable_types
 
     def _unload(self):
         self.program, self.tensors, self._is_fresh = None, [], False
@@ -74,7 +88,7 @@ cdef class Executor:
         cdef bint unchanged = True
         for i in range(len(self.variables)):
             variable = <ResourceVariable>self.variables[i]
-            unchanged &= variable._type() is self.variable_types[i]
+            unchanged &= variable._type() is self._variable_types[i]
             if variable.value is not None:
                 self.addresses[first + i] = <uintptr_t>variable.value.header.data
         return unchanged
@@ -199,21 +213,20 @@ cdef class Executor:
         finally:
             self._lock.release()
 
-    cdef bint _takes(self, tuple values) noexcept:
-        cdef Py_ssize_t i
-        if self.program is None or len(values) != len(self.inputs):
-            return False
-        for i in range(len(values)):
-            if not (<Tensor>self.inputs[i])._matches(values[i]):
-                return False
-        return True
+    cdef bint _switch(self, tuple values, bint strict) except -1:
+        """Goes back to a recent set of shapes, if the values have one."""
+        for binding in self._recent:
+            if suits(values, (<tuple>binding)[0]) and (not strict or (<tuple>binding)[1]):
+                self._rebind(binding)
+                return True
+        return False
 
     cpdef list _exchange(self, tuple values, bint strict):
         """Sets every input, runs, and copies every output, with no other thread in between."""
         cdef Py_ssize_t i
         self._lock.acquire()
         try:
-            if not self._takes(values):
+            if not ((self.program is not None and suits(values, self.inputs)) or self._switch(values, strict)):
                 values = self._fit(values, strict)
             for i in range(len(values)):
                 (<Tensor>self.inputs[i])._write(values[i])

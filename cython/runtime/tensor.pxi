@@ -21,6 +21,15 @@ cdef struct TensorHeader:
     bint is_text  # it stores the numbers that tflite_py.strings gives
 
 
+cdef object size_of(tensor_type):
+    size = tensor_type.element.size
+    for count in <tuple?>tensor_type.shape:
+        if count < 0:
+            raise InvalidArgumentError(f"{tensor_type} has a dimension that is not known")
+        size *= count
+    return size
+
+
 @cython.final
 cdef class Tensor:
     """Typed, shaped memory. Its buffer is a live view; `numpy()` is a copy."""
@@ -35,7 +44,7 @@ cdef class Tensor:
         if isinstance(tensor_type, Tensor):
             self._imitate(<Tensor>tensor_type)
         else:
-            self._place(tensor_type, Storage(tensor_type.nbytes) if storage is None else storage, offset)
+            self._place(tensor_type, Storage(size_of(tensor_type)) if storage is None else storage, offset)
         self.header.allocation = allocation
 
     cdef int _imitate(self, Tensor source) except -1:
@@ -53,7 +62,7 @@ cdef class Tensor:
         cdef int axis
         if len(shape) > TENSOR_MAX_RANK:
             raise InvalidArgumentError(f"a tensor has at most {TENSOR_MAX_RANK} dimensions, not {len(shape)}")
-        header.type_number, header.rank, header.nbytes = stored.num, len(shape), tensor_type.nbytes
+        header.type_number, header.rank, header.nbytes = stored.num, len(shape), size_of(tensor_type)
         header.is_text = dtype.num == cnp.NPY_OBJECT
         for axis in range(header.rank):
             header.dims[axis] = shape[axis]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tflite_py.format.decoding import encode_constant
 from tflite_py.format.encoder import encode
@@ -11,6 +13,9 @@ from tflite_py.format.schema import ENUMS, UNIONS
 from tflite_py.graph.graph import Declaration, Graph, Node, Signature
 from tflite_py.graph.value import Value
 from tflite_py.tensor_type import UNKNOWN
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _LARGEST_BYTE_CODE = 127
 
@@ -25,7 +30,7 @@ def model_table(graph: Graph) -> Table:
     subgraphs = [
         {
             "name": subgraph.name,
-            "tensors": [_tensor(tensor, buffers) for tensor in subgraph.tensors],
+            "tensors": _tensors(subgraph.tensors, buffers),
             "operators": [_operator(node, codes) for node in subgraph.nodes],
             "inputs": subgraph.inputs,
             "outputs": subgraph.outputs,
@@ -41,6 +46,30 @@ def model_table(graph: Graph) -> Table:
         "buffers": buffers,
         "signature_defs": [_signature(key, signature) for key, signature in graph.signatures.items()],
     }
+
+
+def _tensors(tensors: list[Declaration], buffers: list[Table]) -> list[Table]:
+    """Blockwise quantization keeps its numbers in other tensors, which follow the rest."""
+    tables = [_tensor(tensor, buffers) for tensor in tensors]
+
+    def added(array: NDArray[Any]) -> int:
+        value = Value.of(array)
+        tables.append(_tensor(Declaration("blocks", value.type, value.shape, value.constant), buffers))
+        return len(tables) - 1
+
+    for tensor, table in zip(tensors, list(tables), strict=True):
+        _, shape, scaling = tensor.type
+        if scaling and scaling.block_size and not tensor.encoding:
+            scales, zero_points = (each.reshape(*shape[:-1], -1) for each in (scaling.scales, scaling.zero_points))
+            with np.errstate(over="ignore"):
+                halves = scales.astype(np.float16)  # the only type that LiteRT takes
+            details = {
+                "scales": added(halves if np.array_equal(halves, scales) else scales),
+                "zero_points": added(zero_points.astype(np.int32)) if zero_points.any() else -1,
+                "block_size": scaling.block_size,
+            }
+            table["quantization"] = {"details": ("BlockwiseQuantization", details)}
+    return tables
 
 
 def _tensor(tensor: Declaration, buffers: list[Table]) -> Table:

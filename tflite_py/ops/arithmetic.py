@@ -11,7 +11,7 @@ from tflite_py.graph.shapes import broadcast, common_shape
 from tflite_py.graph.value import Value
 from tflite_py.ops.registry import ANY_NUMBER, Lowering, builtin
 from tflite_py.ops.site import Site, check_quantized, is_quantized
-from tflite_py.tasks.byte_arithmetic import BYTE_HEADROOM, byte_product, byte_sum
+from tflite_py.tasks.byte_arithmetic import BYTE_HEADROOM, byte_extreme, byte_product, byte_sum
 from tflite_py.tasks.complex import interleave, parts_of
 from tflite_py.tasks.fixed_point import LONG, Scale, leading_zeros, rescale, shift_right
 from tflite_py.tasks.quantized import scale, steps_of, stored_in
@@ -142,7 +142,8 @@ def binary(
             check_quantized(left, right, output)
             limits = op.limits(output)
             return lambda work: work.compute(
-                _at_once(name, left, right, output, limits) or stored_in(output, quantized(op, left, right, output), limits),
+                _at_once(name, left, right, output, limits)
+                or stored_in(output, quantized(op, left, right, output), limits),
                 output,
             )
         output = op.rearranged(left, shape)
@@ -154,8 +155,10 @@ def binary(
         bounds = op.limits(Value(left.element, shape)) if is_clamped else (-math.inf, math.inf)
 
         def result() -> Term:
-            a, b = Term.of(left, shape).wide(), Term.of(right, shape).wide()
-            return plain(a, b, bounds).cast(output.element)
+            a, b = Term.of(left, shape), Term.of(right, shape)
+            if function in ("maximum", "minimum") and left.element in BYTES:
+                return byte_extreme(a, b, function == "maximum")
+            return plain(a.wide(), b.wide(), bounds).cast(output.element)
 
         return lambda work: work.compute(result(), output)
 

@@ -62,7 +62,9 @@ def _widened(task: Convolution) -> Task | None:
     wide = copy.copy(task)
     wide.inputs = [source, shifted, work.copy(View.of(bias, (channels,)).broadcast((pixels, channels))), *others]
     wide.out_channels = pixels * channels
-    wide.window = task.window._replace(x=x._replace(outputs=x.outputs // pixels, taps=x.extent(pixels), stride=pixels * x.stride))
+    wide.window = task.window._replace(
+        x=x._replace(outputs=x.outputs // pixels, taps=x.extent(pixels), stride=pixels * x.stride)
+    )
     if task.requantization:
         multipliers = np.tile(np.broadcast_to(task.requantization.multipliers, channels), pixels)
         wide.requantization = task.requantization._replace(multipliers=multipliers)

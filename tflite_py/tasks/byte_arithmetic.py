@@ -28,8 +28,14 @@ def _instruction(
     fraction_bits: int = 0,
 ) -> Term:
     flips = [128 * (value.element.kind == "i") for value in inputs]
-    described = [n for value, flip, term in zip(inputs, flips, terms, strict=True) for n in (flip, zero_point(value) + flip, *term)]
-    recipe = np.array([*described, *ratio, zero_point(output), *limits, BYTE_HEADROOM, fraction_bits, _MARGIN], np.int32)
+    described = [
+        n
+        for value, flip, term in zip(inputs, flips, terms, strict=True)
+        for n in (flip, zero_point(value) + flip, *term)
+    ]
+    recipe = np.array(
+        [*described, *ratio, zero_point(output), *limits, BYTE_HEADROOM, fraction_bits, _MARGIN], np.int32
+    )
     return Term(output.element, name, (*(Term.of(value, output.shape) for value in inputs), Table(Value.of(recipe))))
 
 
@@ -38,9 +44,19 @@ def byte_sum(left: Value, right: Value, output: Value, limits: tuple[float, floa
     if not all(_GAINS[0] <= each / result <= _GAINS[1] for each in scales):
         return None
     common, bits = 2 * max(scales), 22 - max(0, math.ceil(math.log2(sum(scales) / result)))
-    terms = [(*Scale.of(each / common), round(each / result * 2**bits) * s) for each, s in zip(scales, (1, sign), strict=True)]
-    return _instruction("add_bytes", (left, right), output, limits, Scale.of(common / 2**BYTE_HEADROOM / result), terms, bits)
+    terms = [
+        (*Scale.of(each / common), round(each / result * 2**bits) * s)
+        for each, s in zip(scales, (1, sign), strict=True)
+    ]
+    return _instruction(
+        "add_bytes", (left, right), output, limits, Scale.of(common / 2**BYTE_HEADROOM / result), terms, bits
+    )
 
 
 def byte_product(left: Value, right: Value, output: Value, limits: tuple[float, float], ratio: Scale) -> Term | None:
     return _instruction("mul_bytes", (left, right), output, limits, ratio) if ratio.exponent < 0 else None
+
+
+def byte_extreme(left: Term, right: Term, is_maximum: bool) -> Term:
+    flip = (0x80 if left.element.kind == "i" else 0) ^ (0 if is_maximum else 0xFF)
+    return Term(left.element, "choose_bytes", (left, right), (flip,))

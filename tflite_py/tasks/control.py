@@ -67,7 +67,9 @@ class Guarded(Branch):
         self.floats, self.output, self.label = floats, careful.output, careful.label
 
     def steps(self) -> list[Step]:
-        test = Step(kernels.reduction.is_moderate(), whole(self.floats, self.flag), 0, self.floats.size, label=self.label)
+        test = Step(
+            kernels.reduction.is_moderate(), whole(self.floats, self.flag), 0, self.floats.size, label=self.label
+        )
         return [test, *super().steps()]
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,11 +22,10 @@ _FEW_PIXELS = 8  # for so few, packing weights on every call costs more than it 
 
 
 class Scaling(NamedTuple):
-    """Of inputs that were quantized at run time. With several blocks, the layer is the sum of one for each."""
+    """Of inputs that were quantized at run time."""
 
     rows: Value  # the scale and the zero point of each pixel, or of each image
-    weight_scales: Value  # [blocks, channels]
-    blocks: int
+    weight_scales: Value
     is_per_pixel: bool
     is_symmetric: bool
 
@@ -45,7 +42,7 @@ class Convolution(Filter):
     @property
     def products(self) -> int:
         y, x, channels = self.window
-        return self.output.size * y.taps * x.taps * channels * (self.scaling.blocks if self.scaling else 1)
+        return self.output.size * y.taps * x.taps * channels
 
     def scale_by(self, scaling: Scaling) -> None:
         self.scaling = scaling
@@ -71,7 +68,7 @@ class Convolution(Filter):
         return is_plain and source not in self.inputs[1:]
 
     def batched(self, batch: Batch) -> Task:
-        if self.has_weights_per_image or (self.scaling and self.scaling.blocks > 1):
+        if self.has_weights_per_image:
             return Task.batched(self, batch)
         twin = super().batched(batch)
         if isinstance(twin, Convolution):
@@ -103,25 +100,27 @@ class Convolution(Filter):
             "is_by_panels": batch == 1 and self._has_few_pixels,
         }
         shape = {"channels": out_channels, "run_count": len(run_offsets), "run_length": run_pixels * channels}
-        copies = self.scaling.blocks if self.scaling else batch if self.has_weights_per_image else 1
+        copies = batch if self.has_weights_per_image else 1
         prepare = self._floats if self.is_float else self._bytes
         kernel, weights, scales, packing = prepare(geometry, shape, copies, y.outputs * x.outputs)
+        has_own_bias = weights is self.inputs[1] or self.scaling
         operands = [
             each_image(self.inputs[0], batch),
             each_image(weights, copies) if copies > 1 else Operand(weights),
             Operand(Value.of(np.array(run_offsets, np.intp))),
             each_image(self.output, batch),
-            *whole(Value.scratch(scratch_bytes), scales, self.inputs[2] if weights is self.inputs[1] else NOTHING),
+            *whole(Value.scratch(scratch_bytes), scales, self.inputs[2] if has_own_bias else NOTHING),
             each_image(self.residual, batch) if self.residual else Operand(NOTHING),
+            *([each_image(self.scaling.rows, batch)] if self.scaling else []),
         ]
         products = self.output.size * len(run_offsets) * run_pixels * channels
         cost = products // (28 * group) + self.output.size // 4 + weights.nbytes // 16
         units = -(-out_channels // kernels.convolution.CHANNELS_PER_PANEL) if geometry["is_by_panels"] else y.outputs
-        step = Step(kernel, operands, 0, units, batch, cost=cost)
-        return [*packing, *(self._scaled(step, geometry) if self.scaling else [step])]
+        return [*packing, Step(kernel, operands, 0, units, batch, cost=cost)]
 
-    def _float_output(self, low: float, high: float, has_residual: bool) -> dict[str, Any]:
-        return {"low": low, "high": high, "has_residual": has_residual}
+    @property
+    def float_output(self) -> dict[str, Any]:
+        return {"low": self.low, "high": self.high, "has_residual": bool(self.residual)}
 
     def _layout(self, shape: dict[str, int], pixels: int) -> int:
         if self.has_weights_in_columns:
@@ -130,7 +129,13 @@ class Convolution(Filter):
         channels, runs, length = shape.values()
         in_panels = runs * length * -(-channels // lanes)
         is_packed_each_call = not self.inputs[1].constant and pixels * self.batch_per_packing <= _FEW_PIXELS
-        return _LINES if self.is_seldom_run or cost_in_lines(channels, runs, length) < in_panels or (is_packed_each_call and length >= lanes) else _PANELS
+        return (
+            _LINES
+            if self.is_seldom_run
+            or cost_in_lines(channels, runs, length) < in_panels
+            or (is_packed_each_call and length >= lanes)
+            else _PANELS
+        )
 
     @property
     def batch_per_packing(self) -> int:
@@ -142,8 +147,7 @@ class Convolution(Filter):
         """The kernel, the weights as it reads them, its scales, and any steps that must come first."""
         layout = self._layout(shape, pixels)
         geometry["is_by_panels"] &= layout != _LINES
-        output = self._float_output(self.low, self.high, bool(self.residual))
-        kernel = kernels.convolution.floats(geometry=geometry, layout=layout, output=output)
+        kernel = kernels.convolution.floats(geometry=geometry, layout=layout, output=self.float_output)
         if layout != _PANELS:
             return kernel, self.inputs[1], NOTHING, []
         packed, packing = self._packed(*kernels.packing.float_panels(**shape), self.inputs[2], copies)
@@ -159,47 +163,16 @@ class Convolution(Filter):
         packer, size, has_offset = kernels.packing.byte_panels(shape=shape, **fields)
         packed, packing = self._packed(packer, size, bias, copies)
         scales, fields = self._requantizing(shape["channels"])
-        return self._byte_kernel(geometry, fields, has_offset), packed, scales, packing
-
-    def _byte_kernel(
-        self, geometry: dict[str, Any], fields: dict[str, Any], has_offset: bool, floats: dict[str, Any] | None = None
-    ) -> bytes:
-        return kernels.convolution.quantized(
+        kernel = kernels.convolution.quantized(
             geometry=geometry,
             has_weight_offset=has_offset,
-            is_scaled=bool(floats),
+            is_scaled=bool(self.scaling),
             has_scale_per_pixel=bool(self.scaling and self.scaling.is_per_pixel),
             is_symmetric=bool(self.scaling and self.scaling.is_symmetric),
-            floats=floats or self._float_output(0, 0, False),
+            floats=self.float_output,
             **fields,
         )
-
-    def _scaled(self, step: Step, geometry: dict[str, Any]) -> list[Step]:
-        """The first block adds the bias and the residual, each later one adds to the output, and the last clamps."""
-        assert self.scaling
-        rows, weight_scales, blocks, is_per_pixel, _ = self.scaling
-        source, weights, runs, output, scratch, _, _, residual = step.operands
-        bias, fields, steps = self.inputs[2], self._requantizing(0)[1], []
-        bounds = sorted({0, 1, blocks - 1, blocks})
-        for first, last in pairwise(bounds):
-
-            def of_block(value: Value, first: int = first) -> Operand:
-                return Operand(value, first * value.nbytes // blocks, value.nbytes // blocks * (blocks > 1))
-
-            limits = (self.low, self.high) if last == blocks else (-math.inf, math.inf)
-            floats = self._float_output(*limits, first > 0 or bool(self.residual))
-            if blocks > 1:
-                source, output, residual = of_block(source.value), Operand(output.value), Operand(residual.value)
-            operands = [
-                *(source, of_block(weights.value), runs, output, scratch, of_block(weight_scales)),
-                Operand(Value.zeros(bias.element, bias.shape) if first else bias),
-                output if first else residual,
-                of_block(rows) if is_per_pixel else each_image(rows, step.repeats),
-            ]
-            kernel = self._byte_kernel(geometry, fields, False, floats)
-            repeats, cost = (last - first, 0) if blocks > 1 else (step.repeats, step.cost)
-            steps.append(step._replace(kernel=kernel, operands=operands, repeats=repeats, cost=cost))
-        return steps
+        return kernel, packed, self.scaling.weight_scales if self.scaling else scales, packing
 
     def _simplest_window(self) -> tuple[Window, int]:
         """Where no two outputs share an input, the whole batch is one column of pixels: a plain matrix."""
@@ -217,7 +190,9 @@ class Convolution(Filter):
 
 def cost_in_lines(channels: int, runs: int, length: int) -> float:
     """Of one pixel, in multiply-adds of vectors."""
-    return (channels if channels < 3 else channels + -channels % 4) * (1.4 * runs * -(-length // kernels.packing.LANES) + 10)
+    return (channels if channels < 3 else channels + -channels % 4) * (
+        1.4 * runs * -(-length // kernels.packing.LANES) + 10
+    )
 
 
 def _runs(window: Window, pixel_bytes: int) -> tuple[list[int], int]:

@@ -44,11 +44,11 @@ class Move(NamedTuple):
         cost = runs * (2 + self.run_bytes // 16)
         if not loops:
             return Step(kernels.copying.contiguous(), operands, 0, self.run_bytes, cost=cost)
-        across = next((loop for loop in loops[1:] if loop[1] == 4), None)
-        if across and self.run_bytes == loops[0][2] == 4 and min(across[0], loops[0][0]) >= _LEAST_TRANSPOSED:
+        across = next((loop for loop in loops[1:] if loop[1] == self.run_bytes), None)
+        if across and self.run_bytes == loops[0][2] in (1, 2, 4) and min(across[0], loops[0][0]) >= _LEAST_TRANSPOSED:
             (rows, source_step, _), (columns, _, target_step) = loops[0], across
             outer = [loop for loop in loops[1:] if loop is not across]
-            kernel = kernels.copying.transposed(outer, rows, columns, source_step, target_step)
+            kernel = kernels.copying.transposed(outer, self.run_bytes, rows, columns, source_step, target_step)
             return Step(kernel, operands, 0, runs // (rows * columns), cost=runs // 2)
         # The longest of two short innermost loops goes inside.
         if len(loops) > 1 and loops[0][0] < min(_LEAST_TRANSPOSED, loops[1][0]):

@@ -29,7 +29,12 @@ class Depthwise(Filter):
     def steps(self) -> list[Step]:
         window, images = self._along_rows() if self.is_float else self._along_columns()
         kernel, weights, others, packing = (self._floats if self.is_float else self._bytes)(window)
-        operands = [each_image(self.inputs[0], images), *whole(*weights), each_image(self.output, images), *whole(*others)]
+        operands = [
+            each_image(self.inputs[0], images),
+            *whole(*weights),
+            each_image(self.output, images),
+            *whole(*others),
+        ]
         cost = self.output.size * (window.y.taps * window.x.taps + 8) // 48
         return [*packing, Step(kernel, operands, 0, window.y.outputs, images, cost=cost)]
 
@@ -40,7 +45,9 @@ class Depthwise(Filter):
             return self.window, self.batch
         line = y if x == Axis(1, 1) else x
         if line.outputs == 1 and line.padded_size == line.size:
-            return Window(line._replace(size=self.batch * line.size, outputs=self.batch, stride=line.size), Axis(1, 1), channels), 1
+            return Window(
+                line._replace(size=self.batch * line.size, outputs=self.batch, stride=line.size), Axis(1, 1), channels
+            ), 1
         return Window(line, Axis(1, 1), channels), self.batch
 
     def _floats(self, window: Window) -> Parts:
@@ -54,14 +61,22 @@ class Depthwise(Filter):
         packed, packing = self._packed(packer, size, self.inputs[2])
 
         groups, column_bytes = -(-y.taps // kernels.packing.DOT_GROUP), 4 * min(channels, 4 * lanes)
-        most_pixels = kernels.depthwise_bytes.VECTORS_PER_BLOCK // (4 if channels > 2 * lanes else -(-channels // lanes))
+        most_pixels = kernels.depthwise_bytes.VECTORS_PER_BLOCK // (
+            4 if channels > 2 * lanes else -(-channels // lanes)
+        )
         fitting = (STAGING_BYTES // (groups * column_bytes) - x.extent(0)) // x.stride
         widest = min(most_pixels, max(fitting, 2 * x.extent(0), 4))
         columns = -(-x.outputs // -(-x.outputs // widest))
         row_bytes = x.extent(columns) * column_bytes
         row_bytes += -row_bytes % (4 * lanes)
-        rows = 1 if columns < x.outputs else max(1, min(most_pixels // columns, STAGING_BYTES // (groups * row_bytes), y.outputs))
-        offsets = [group * row_bytes + tap * x.dilation * column_bytes for group in range(groups) for tap in range(x.taps)]
+        rows = (
+            1
+            if columns < x.outputs
+            else max(1, min(most_pixels // columns, STAGING_BYTES // (groups * row_bytes), y.outputs))
+        )
+        offsets = [
+            group * row_bytes + tap * x.dilation * column_bytes for group in range(groups) for tap in range(x.taps)
+        ]
         scales, fields = self._requantizing(channels)
         kernel = kernels.depthwise_bytes.convolve(
             window=window.fields(),
@@ -74,5 +89,7 @@ class Depthwise(Filter):
             **fields,
         )
         staged = Value.scratch(rows * groups * row_bytes + 2 * 4 * lanes)
-        zero_row = Value.of(np.full(min(x.size, x.extent(columns)) * channels + 4 * lanes, zero_point(self.inputs[0]) & 255, np.uint8))
+        zero_row = Value.of(
+            np.full(min(x.size, x.extent(columns)) * channels + 4 * lanes, zero_point(self.inputs[0]) & 255, np.uint8)
+        )
         return kernel, [packed, Value.of(np.array(passes * offsets, np.intp))], [staged, zero_row, scales], packing

@@ -43,7 +43,9 @@ class Scale(NamedTuple):
         """From int32, rounding twice."""
         if self.exponent > 30:  # the reference's shift is undefined here, and any result but zero saturates
             return x.clamp(-1, 1) << 30
-        return x if self == (1 << 30, 1) else x.apply("rescale_right" if self.exponent < 0 else "rescale", parameters=self)
+        return (
+            x if self == (1 << 30, 1) else x.apply("rescale_right" if self.exponent < 0 else "rescale", parameters=self)
+        )
 
     def apply_wide(self, x: Term) -> Term:
         return rescale_wide(x, Term.number(self.multiplier, INT64), Term.number(self.exponent, INT64))

@@ -10,17 +10,17 @@ from tflite_py import kernels
 from tflite_py.errors import UnsupportedError
 from tflite_py.graph.shapes import with_size
 from tflite_py.graph.value import Value
+from tflite_py.tasks.blockwise import BLOCK_MULTIPLE, multiply_blocks
 from tflite_py.tasks.convolution import Convolution, Scaling
 from tflite_py.tasks.depthwise import Depthwise
 from tflite_py.tasks.fixed_point import rescale, rescale_wide, split_multipliers
 from tflite_py.tasks.general import Several
 from tflite_py.tasks.quantized import Requantization, scale, stored_limits, zero_point
-from tflite_py.tasks.strided import View
 from tflite_py.tasks.task import Step, whole
 from tflite_py.tasks.term import Term
 from tflite_py.tasks.window import Axis, Window
 from tflite_py.tasks.work import Work
-from tflite_py.tensor_type import FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8, Quantization, Shape
+from tflite_py.tensor_type import FLOAT32, FLOAT64, INT8, INT32, INT64, SUB_BYTES, UINT8, Quantization, Shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -194,33 +194,34 @@ def _of_floats(
 ) -> Value:
     values = weights.values
     has_offsets = values.quantization and values.element is not UINT8 and values.quantization.zero_points.any()
-    if weights.scales is None or values.element.size > 1 or has_offsets or any(geometry[2:]):
+    channels, blocks, window = (
+        output.shape[-1],
+        1 if weights.scales is None else weights.scales.shape[1],
+        geometry.window,
+    )
+    has_odd_blocks = blocks > 1 and (values.element not in SUB_BYTES[:2] or window.channels // blocks % BLOCK_MULTIPLE)
+    if weights.scales is None or values.element.size > 1 or has_offsets or has_odd_blocks or any(geometry[2:]):
         floats = dequantized(work, weights, len(values.shape) - 1 if geometry.is_depthwise else 0)
         return _filter(work, source, floats, weights.bias, output, geometry, limits)
-    channels, blocks = output.shape[-1], weights.scales.shape[1]
     bias = work.cast(weights.bias, FLOAT32) if weights.bias else Value.zeros(FLOAT32, (channels,))
-    values, window = _signed(work, values), geometry.window
-    if blocks > 1:
-        window = window._replace(channels=window.channels // blocks)
-        values = work.copy(View.of(values, (channels, blocks, window.channels)).transpose((1, 0, 2)))
     is_pointwise = window.y.is_identity and window.x.is_identity
-    length = window.channels if is_pointwise else source.size // geometry.batch
-    quantized, rows = _quantized_rows(work, source, blocks, length, is_symmetric)
-    task = Convolution([quantized, values, bias], output, geometry.batch, window, limits, None)
-    task.scale_by(Scaling(rows, Value.of(weights.channel_scales(channels).T), blocks, is_pointwise, is_symmetric))
+    length = window.channels // blocks if is_pointwise else source.size // geometry.batch
+    quantized, rows = _quantized_rows(work, source, length, is_symmetric)
+    if blocks > 1:
+        return multiply_blocks(work, quantized, rows, values, weights.scales, bias, output, limits)
+    task = Convolution([quantized, _signed(work, values), bias], output, geometry.batch, window, limits, None)
+    task.scale_by(Scaling(rows, Value.of(weights.channel_scales(channels).ravel()), is_pointwise, is_symmetric))
     return work.add(task)
 
 
-def _quantized_rows(work: Work, source: Value, blocks: int, length: int, is_symmetric: bool) -> tuple[Value, ...]:
-    """The int8 values, block by block, and the scale and zero point of each run of `length`."""
-    key = source, blocks, length, is_symmetric
+def _quantized_rows(work: Work, source: Value, length: int, is_symmetric: bool) -> tuple[Value, ...]:
+    """The int8 values, and the scale and zero point of each run of `length`."""
+    key = source, length, is_symmetric
     if key not in work.shared:
         count = source.size // length
-        if blocks > 1:
-            source = work.copy(View.of(source, (count // blocks, blocks, length)).transpose((1, 0, 2)))
         work.shared[key] = outputs = Value(INT8, source.shape), Value(FLOAT32, (count, 2))
         kernel = kernels.scaling.quantize_rows(length=length, is_symmetric=is_symmetric)
-        work.add(Several(Step(kernel, whole(source, *outputs), 0, count, cost=source.size // 2), [source], outputs))
+        work.add(Several(Step(kernel, whole(source, *outputs), 0, count, cost=source.size // 4), [source], outputs))
     return work.shared[key]
 
 

@@ -31,11 +31,15 @@ class Slabs(DepthFirst):
         links: dict[Value, Value] = {}
         for before, member in zip([None, *self.members], self.members[:-1], strict=False):
             is_in_place = before and (isinstance(member, Copy) or member.may_overwrite(before.output))
-            links[member.output] = links[before.output] if before and is_in_place else Value.scratch(member.output.nbytes // self.count)
+            links[member.output] = (
+                links[before.output] if before and is_in_place else Value.scratch(member.output.nbytes // self.count)
+            )
         # Scratch with a stride, such as packed weights, has a part for each slab, and needs only one.
         outside = {*self.inputs, self.output, *links}
         operands = (each for step in self._steps for each in step.operands)
-        scratch = {x: Value.scratch(stride or x.nbytes) for x, _, stride in operands if x not in outside and not x.constant}
+        scratch = {
+            x: Value.scratch(stride or x.nbytes) for x, _, stride in operands if x not in outside and not x.constant
+        }
 
         def placed(operand: Operand, slab: int) -> Operand:
             value, offset, stride = operand

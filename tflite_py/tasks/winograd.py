@@ -41,9 +41,16 @@ class Winograd(Task):
 
     def _transformed_weights(self, panel_width: int) -> Value:
         weights, work, depth = self.inputs[1], Work(self.label), self.direct.window.channels
-        columns = work.copy(View.of(weights, (weights.size // (9 * depth * panel_width), panel_width, 9, depth)).transpose((2, 0, 3, 1)))
-        inputs, output = [_weight_transform(), columns, Value.zeros(FLOAT32, (weights.size // 9,))], Value(FLOAT32, (_POSITIONS, weights.size // 9))
-        product = Convolution(inputs, output, _POSITIONS, Window(Axis(1, 1), Axis(1, 1), 9), (-math.inf, math.inf), None)
+        columns = work.copy(
+            View.of(weights, (weights.size // (9 * depth * panel_width), panel_width, 9, depth)).transpose((2, 0, 3, 1))
+        )
+        inputs, output = (
+            [_weight_transform(), columns, Value.zeros(FLOAT32, (weights.size // 9,))],
+            Value(FLOAT32, (_POSITIONS, weights.size // 9)),
+        )
+        product = Convolution(
+            inputs, output, _POSITIONS, Window(Axis(1, 1), Axis(1, 1), 9), (-math.inf, math.inf), None
+        )
         product.has_weights_in_columns = True
         return work.add(product)
 
@@ -63,7 +70,7 @@ class Winograd(Task):
             tile_bytes=tile_bytes,
             a=_A,
             b=_B,
-            output={"low": direct.low, "high": direct.high, "has_residual": bool(direct.residual)},
+            output=direct.float_output,
         )
         patches, products = (Value.scratch(min(block, tiles) * size) for size in (patch_bytes, tile_bytes))
         operands = [

@@ -30,7 +30,10 @@ def of_model(path: Path) -> Iterator[Row]:
         yield "signature runner", lambda: ours(**named), lambda: theirs(**named)
     rows = [np.stack([each] * STEPS) for each in inputs]
     yield f"`scan` of {STEPS:,} steps", lambda: net.scan(*rows), lambda: [their_call() for _ in range(STEPS)]  # type: ignore[func-returns-value]
-    streams, calls = tflite_py.Streams(model, STREAMS), [Subject(LITERT, str(path), shapes).start()[1] for _ in range(STREAMS)]
+    streams, calls = (
+        tflite_py.Streams(model, STREAMS),
+        [Subject(LITERT, str(path), shapes).start()[1] for _ in range(STREAMS)],
+    )
     rows = [each[:STREAMS] for each in rows]
     yield f"a step of {STREAMS} streams", lambda: streams(*rows), lambda: [each() for each in calls]  # type: ignore[func-returns-value]
 
@@ -45,7 +48,9 @@ def of_model(path: Path) -> Iterator[Row]:
 def of_built_models() -> Iterator[Row]:
     def runners(builder: tflite_py.Builder) -> list[Any]:
         content = builder.build()
-        return [each(model_content=content).get_signature_runner() for each in (tflite_py.Interpreter, litert.Interpreter)]
+        return [
+            each(model_content=content).get_signature_runner() for each in (tflite_py.Interpreter, litert.Interpreter)
+        ]
 
     builder = tflite_py.Builder()
     y = builder.input("x", [None, 24])
@@ -57,7 +62,10 @@ def of_built_models() -> Iterator[Row]:
     yield "alternating shapes", lambda: ours(x=next(first)), lambda: theirs(x=next(second))
 
     builder = tflite_py.Builder()
-    builder.output("y", builder.while_loop(lambda i, _: i < TURNS, lambda i, y: (i + 1, y * 0.5 + 1), [0, builder.input("x", [16])])[1])
+    builder.output(
+        "y",
+        builder.while_loop(lambda i, _: i < TURNS, lambda i, y: (i + 1, y * 0.5 + 1), [0, builder.input("x", [16])])[1],
+    )
     loop, their_loop = runners(builder)
     x = np.ones(16, np.float32)
     yield f"a loop of {TURNS:,} turns", lambda: loop(x=x), lambda: their_loop(x=x)

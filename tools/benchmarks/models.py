@@ -17,7 +17,9 @@ def listed(paths: list[Path]) -> Iterator[tuple[str, Path, dict[str, Any]]]:
     for path in paths:
         if path.is_dir():
             entries = json.loads((path / "index.json").read_text()).items()
-            yield from sorted((x["suite"], path / f"{name}.tflite", x.get("inputs", {})) for name, x in entries if "suite" in x)
+            yield from sorted(
+                (x["suite"], path / f"{name}.tflite", x.get("inputs", {})) for name, x in entries if "suite" in x
+            )
         else:
             yield "other", path, {}
 

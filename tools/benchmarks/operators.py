@@ -54,7 +54,9 @@ BOTH: dict[str, Make] = {
     "CONV_2D": lambda x: layer("CONV_2D", x, (x.shape[3], 3, 3, x.shape[3])),
     "DEPTHWISE_CONV_2D": lambda x: layer("DEPTHWISE_CONV_2D", x, (1, 5, 5, x.shape[3]), depth_multiplier=1),
     "FULLY_CONNECTED": lambda x: layer("FULLY_CONNECTED", x, (200, x.shape[3])),
-    "TRANSPOSE_CONV": lambda x: layer("TRANSPOSE_CONV", x, (16, 3, 3, x.shape[3]), [1, *[2 * x.shape[1]] * 2, 16], stride_h=2, stride_w=2),
+    "TRANSPOSE_CONV": lambda x: layer(
+        "TRANSPOSE_CONV", x, (16, 3, 3, x.shape[3]), [1, *[2 * x.shape[1]] * 2, 16], stride_h=2, stride_w=2
+    ),
     "BATCH_MATMUL": lambda x: op("BATCH_MATMUL", x, given(x, *x.shape), adj_y=True),
     **plain("AVERAGE_POOL_2D", "MAX_POOL_2D", filter_height=3, filter_width=3, stride_h=2, stride_w=2),
     **plain("RELU6", "HARD_SWISH", "LEAKY_RELU", "TANH", "ELU", "GELU", "ABS", "EXP"),
@@ -68,7 +70,9 @@ BOTH: dict[str, Make] = {
     **with_operand(lambda _: [3], " of channels", "MEAN", "REDUCE_MIN", "REVERSE_V2"),
     **with_operand(lambda _: 3, "", "ARG_MAX", output_type="INT32"),
     **with_operand(lambda _: 5, "", "TOPK_V2", quantization=None),
-    **with_operand(lambda x: [2 * x.shape[1]] * 2, "", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", half_pixel_centers=True),
+    **with_operand(
+        lambda x: [2 * x.shape[1]] * 2, "", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", half_pixel_centers=True
+    ),
     **with_operand(lambda _: [[0, 0], [1, 2], [2, 1], [0, 0]], "", "PAD", "MIRROR_PAD"),
     **with_operand(lambda _: [0, 3, 1, 2], "", "TRANSPOSE"),
     **with_operand(lambda _: [1, 1, 2, 2], "", "TILE"),
@@ -103,7 +107,9 @@ CASES = {
 
 def timed(make: Make, dtype: str, side: int, channels: int, seconds: float) -> tuple[float, float, float]:
     builder = Builder()
-    builder.output("y", make(builder.input("x", [1, side, side, channels], dtype, SCALING if dtype == "int8" else None)))
+    builder.output(
+        "y", make(builder.input("x", [1, side, side, channels], dtype, SCALING if dtype == "int8" else None))
+    )
     with tempfile.TemporaryDirectory() as folder:
         builder.save(path := Path(folder) / "model.tflite")
         shapes = [each["shape"] for each in Interpreter(path).get_input_details()]

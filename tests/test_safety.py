@@ -1,0 +1,76 @@
+import gc
+
+import numpy as np
+import pytest
+from support import edited
+
+import tflite_py
+from tflite_py import Builder, Interpreter
+
+
+def test_a_small_file_that_asks_for_a_terabyte_is_refused():
+    builder = Builder()
+    x = builder.input("x", [])
+    parts = [builder.op("FILL", [2**15, 2**15], x + number) for number in range(8)]
+    builder.output("y", builder.op("FILL", [2**20, 2**18], builder.op("SUM", builder.op("ADD_N", *parts), [0, 1])))
+    with pytest.raises(MemoryError, match=r"too large|needs [\d,]+ bytes"):
+        Interpreter(builder.build()).allocate_tensors()
+
+
+def test_memory_limit_holds_for_new_shapes_and_for_growing_state():
+    builder = Builder()
+    history = builder.variable("history", np.zeros(0, np.float32))
+    history.assign(builder.op("CONCATENATION", history, builder.input("x", [None])))
+    builder.output("y", builder.op("SUM", history, [0]))
+    net = Interpreter(builder.build(), memory_limit=100_000)
+    with pytest.raises(MemoryError, match=r"needs [\d,]+ bytes, and memory_limit is 100,000"):
+        net(np.ones(30_000, np.float32))
+    with pytest.raises(MemoryError, match="memory_limit"):
+        net.scan(np.ones((100, 1000), np.float32))
+    assert net.variables["history"].tensor.nbytes < 100_000
+    net.variables.reset()
+    assert net([1, 2]) == 3
+
+
+def looping():
+    builder = Builder()
+    (y,) = builder.while_loop(lambda y: y < 9, lambda y: y + 1, [builder.input("x", []) * 2])
+    builder.output("y", -y)
+    return builder
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda nodes: nodes[1]["builtin_options"][1].update(body_subgraph_index=0), "calls itself"),
+        (lambda nodes: nodes.reverse(), "read before it is written"),
+        (lambda nodes: nodes[2].update(outputs=nodes[0]["outputs"]), "already has a value"),
+        (lambda nodes: nodes[2].update(outputs=nodes[0]["inputs"][1:]), "already has a value"),
+    ],
+)
+def test_impossible_graphs(edit, cause):
+    content = edited(looping(), lambda model: edit(model["subgraphs"][0]["operators"]))
+    with pytest.raises(tflite_py.Error, match=cause):
+        Interpreter(content)(1)
+
+
+def test_a_state_tensor_may_decide_a_shape():
+    builder = Builder()
+    builder.output("y", builder.op("FILL", builder.state("size", [1], "int32"), 7))
+    net = Interpreter(builder.build())
+    net.variables["size"].assign([2])
+    assert net().tolist() == [7, 7]
+
+
+def test_views_outlive_whatever_they_came_from():
+    builder = Builder()
+    kept = builder.variable("kept")
+    kept.assign(builder.input("x", [None]))
+    builder.output("y", kept)
+    net = Interpreter(builder.build())
+    net(np.full(50_000, 3, np.float32))
+    views = [net.tensor(0)(), np.asarray(net.variables["kept"].tensor), memoryview(net.variables["kept"].tensor)]
+    net([1])
+    del net
+    gc.collect()
+    assert all((np.asarray(view) == 3).all() for view in views)
