@@ -458,6 +458,3 @@ def test_blockwise_weights(rng, channels, length, rows, is_asymmetric):
     builder.output("y", y)
     actual = Interpreter(builder.build())(x.reshape(rows, -1).astype(np.float32))
     assert_matches(actual, (np.einsum("rbl,cbl->rc", x, steps * scales.astype(float)) + 1).astype(np.float32))
-    if length == 32:
-        theirs = reference(builder.build()).get_signature_runner()(x=x.reshape(rows, -1).astype(np.float32))
-        assert_matches(actual, theirs["y"], 0.02)

@@ -143,7 +143,7 @@ def installs(folder: Path) -> Iterator[Setup]:
     shutil.rmtree(folder / "dist", ignore_errors=True)
     run(sys.executable, "-m", "build", "--no-isolation", "--sdist", "--outdir", folder / "dist")
     (sdist,), repository = (folder / "dist").glob("*.tar.gz"), f"git+{ROOT.as_uri()}"
-    kinds = [
+    kinds: list[tuple[str, str | Path, str]] = [
         ("3.10", "wheel", "gcc"),
         ("3.11", repository, "clang"),
         ("3.12", sdist, "gcc"),

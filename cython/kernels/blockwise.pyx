@@ -37,7 +37,8 @@ cdef struct Blockwise:
     float high
 
 
-cdef inline void _tile(Blockwise p, char** operands, Py_ssize_t panel, Py_ssize_t first, const int pixels) noexcept nogil:
+cdef inline void _tile(Blockwise p, char** operands, Py_ssize_t panel, Py_ssize_t first,
+                       const int pixels) noexcept nogil:
     cdef Py_ssize_t half = p.length // 2 * sizeof(v.dot_member), pixel_bytes = 2 * half * p.blocks, block, at, channel
     cdef const char* weights = operands[PACKED] + PANEL_CHANNELS * (4 + panel * (4 + p.blocks * p.length // 2))
     cdef const float* factors = <const float*>operands[FACTORS] + panel * p.blocks * 2 * PANEL_CHANNELS

@@ -156,7 +156,8 @@ cdef inline void _tile(const sums_t* _kind, const Product* product, Py_ssize_t f
     cdef sums_t[v.TILE_SUMS] sums
     cdef Py_ssize_t lines = product.runs.count * (product.runs.run_bytes // GROUP_BYTES)
     multiply_tile(&sums[0], product.corners + first, &product.runs, product.biases, product.panel,
-                  product.following + min(<size_t>first // tile_pixels(vectors), <size_t>3) * lines * CACHE_LINE, pixels, vectors)
+                  product.following + min(<size_t>first // tile_pixels(vectors), <size_t>3) * lines * CACHE_LINE,
+                  pixels, vectors)
     if sums_t is v.f32:
         _finish_floats(product, sums, first, pixels, vectors)
     else:

@@ -91,7 +91,8 @@ cdef void _stage(const Depthwise* params, char** operands, Range ys, Range xs, P
     for y in range(ys.first, ys.last):
         for group in range(p.row_groups):
             for member in range(v.DOT_GROUP):  # those past the window have weights of zero
-                row = origin(&p.window.y, y) + min(group * v.DOT_GROUP + member, p.window.y.taps - 1) * p.window.y.dilation
+                row = min(group * v.DOT_GROUP + member, p.window.y.taps - 1) * p.window.y.dilation
+                row += origin(&p.window.y, y)
                 rows[member] = image + row * row_size if <size_t>row < <size_t>p.window.y.size else zero_row
             _fill(staged, staged + real.first * p.column_bytes, zeros)
             _stage_row(staged + real.first * p.column_bytes, rows, real.last - real.first, p.window.channels,
@@ -174,7 +175,8 @@ cdef inline void _convolve_block(const Depthwise* p, char** operands, Range ys, 
     while channel < channels:
         _stage(p, operands, ys, xs, channel)
         _sum(p, operands, sums, corners, count, channel)
-        block = Sums(&sums[0], count, min(channels - channel, <Py_ssize_t>QUAD), operands[SCALES] + channel * sizeof(Scale),
+        block = Sums(&sums[0], count, min(channels - channel, <Py_ssize_t>QUAD),
+                     operands[SCALES] + channel * sizeof(Scale),
                      operands[OUTPUT], (ys.first * p.window.x.outputs + xs.first) * channels + channel, channels)
         _finish(p, &block)
         channel += QUAD

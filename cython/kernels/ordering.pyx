@@ -150,7 +150,7 @@ cdef bint _top_by_bisection(Ordering p, const float* input, int32_t* output) noe
     """Finds a threshold that leaves few candidates, and ranks those by counting. Many ties or a NaN defeat it."""
     cdef float[MOST_CANDIDATES + 2 * v.LANES] values
     cdef int32_t[MOST_CANDIDATES + 2 * v.LANES] places
-    cdef Py_ssize_t enough = p.picks + p.picks // 4 + v.LANES, left = p.count, found = 0, turn, i, at
+    cdef Py_ssize_t enough = p.picks + p.picks // 4 + v.LANES, left = p.count, found = 0, i, at
     cdef v.f32 least = v.f32_splat(input[0]), greatest = least, x
     cdef v.i32 ahead, is_earlier
     if enough > MOST_CANDIDATES or p.count >= 1 << 24:
@@ -160,7 +160,7 @@ cdef bint _top_by_bisection(Ordering p, const float* input, int32_t* output) noe
         least, greatest = v.f32_smaller(x, least), v.f32_larger(x, greatest)
     cdef float low = first_lane(fold_lanes(least, MINIMUM)), high = first_lane(fold_lanes(greatest, MAXIMUM))
     cdef float threshold = -INFINITY, middle
-    for turn in range(MOST_BISECTIONS):
+    for _ in range(MOST_BISECTIONS):
         if left <= enough:
             break
         middle = low / 2 + high / 2

@@ -182,7 +182,8 @@ cdef Outcome _is_moderate(const void* _params, char** operands, Py_ssize_t _firs
     cdef Py_ssize_t i
     largest[0] = largest[1] = v.i32_and(tail, magnitude)
     for i in range(count // v.LANES):  # two chains, which take turns
-        largest[0], largest[1] = largest[1], v.i32_max(largest[0], v.i32_and(v.i32_load(input + i * v.LANES), magnitude))
+        largest[0] = v.i32_max(largest[0], v.i32_and(v.i32_load(input + i * v.LANES), magnitude))
+        largest[0], largest[1] = largest[1], largest[0]
     operands[OUTPUT][0] = not v.i32_any(v.i32_less(v.f32_bits(v.f32_splat(1e20)), v.i32_max(largest[0], largest[1])))
     return DONE
 

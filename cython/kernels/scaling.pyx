@@ -47,11 +47,11 @@ cdef inline void _quantize(const float* row, Py_ssize_t length, RowScale found, 
     cdef v.f32 inverse = v.f32_splat(1 / found.scale if found.scale > 0 else 0)
     cdef v.f32 shifter = v.f32_splat(12582912.0)  # adding 1.5 * 2^23 leaves the nearest integer in the low bits
     cdef v.i32[4] quad
-    cdef int i
+    cdef int i, at
     while length > 0:
         for i in range(4):
-            quad[i] = v.i32_sub(v.f32_bits(v.f32_fma(v.f32_load(row + i * v.LANES * (length > i * v.LANES)), inverse, shifter)),
-                                v.f32_bits(shifter))
+            at = i * v.LANES * (length > i * v.LANES)
+            quad[i] = v.i32_sub(v.f32_bits(v.f32_fma(v.f32_load(row + at), inverse, shifter)), v.f32_bits(shifter))
         store_bytes(output, narrowed(quad, &to), length)
         row, output, length = row + QUAD, output + QUAD, length - QUAD
 

@@ -47,7 +47,8 @@ cdef inline void _float_rows(FloatSoftmax p, const float* input, float* output, 
         folded[row] = fold_lanes(x, MAXIMUM)
     for row in range(count):
         at = row * p.depth
-        tails[row] = maths.bounded_exp(v.f32_mul(v.f32_sub(v.f32_load(input + at + whole * v.LANES), folded[row]), beta))
+        tails[row] = v.f32_sub(v.f32_load(input + at + whole * v.LANES), folded[row])
+        tails[row] = maths.bounded_exp(v.f32_mul(tails[row], beta))
         total = v.f32_select(first_lanes(rest), tails[row], v.f32_splat(0))
         for i in range(whole):
             x = maths.bounded_exp(v.f32_mul(v.f32_sub(v.f32_load(input + at + i * v.LANES), folded[row]), beta))

@@ -29,13 +29,13 @@ def of_model(path: Path) -> Iterator[Row]:
         ours, theirs = net.get_signature_runner(), litert.Interpreter(str(path)).get_signature_runner()
         yield "signature runner", lambda: ours(**named), lambda: theirs(**named)
     rows = [np.stack([each] * STEPS) for each in inputs]
-    yield f"`scan` of {STEPS:,} steps", lambda: net.scan(*rows), lambda: [their_call() for _ in range(STEPS)]  # type: ignore[func-returns-value]
+    yield f"`scan` of {STEPS:,} steps", lambda: net.scan(*rows), lambda: [their_call() for _ in range(STEPS)]
     streams, calls = (
         tflite_py.Streams(model, STREAMS),
         [Subject(LITERT, str(path), shapes).start()[1] for _ in range(STREAMS)],
     )
     rows = [each[:STREAMS] for each in rows]
-    yield f"a step of {STREAMS} streams", lambda: streams(*rows), lambda: [each() for each in calls]  # type: ignore[func-returns-value]
+    yield f"a step of {STREAMS} streams", lambda: streams(*rows), lambda: [each() for each in calls]
 
     def load_again() -> None:
         litert.Interpreter(str(path)).allocate_tensors()

@@ -21,7 +21,8 @@ Make = Callable[[Symbol], Any]
 
 def op(name: str, *inputs: Any, **options: Any) -> Any:
     first = next(each for each in inputs if isinstance(each, Symbol))
-    return first._builder.multi_op(name, *inputs, **({"quantization": first.quantization} | options))[0]
+    options.setdefault("quantization", first.quantization)
+    return first._builder.multi_op(name, *inputs, **options)[0]
 
 
 def given(x: Symbol, *shape: int, dtype: Any = None) -> Symbol:
