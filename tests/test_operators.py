@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from layers import weighted, window
-from support import BYTES, KINDS, Case, assert_matches, generators, quantization, reference, values, widths
+from support import BYTES, KINDS, Case, assert_matches, generators, quantization, values, widths
 
 from tflite_py import Builder, Interpreter, Quantization
 
