@@ -66,6 +66,35 @@ def test_pools(rng, padding, size, stride, is_average):
     )
 
 
+@pytest.mark.parametrize("is_training", [False, True])
+@pytest.mark.parametrize("position", range(3))
+def test_batch_normalization(is_training, position):
+    case, options = Case(np.random.default_rng(position)), {"is_training": is_training, "epsilon": 0.01}
+    learned = [case.input(shape) for shape in ((2, 3, 4, 5), (5,), (5,))]
+    running = [np.linspace(1, 2, 5, dtype=np.float32)] * 2
+
+    def forward(x):
+        operands = *learned[:position], x, *learned[position + 1 :], *running
+        return case.builder.multi_op("FlexFusedBatchNormV3", *operands, exponential_avg_factor=0.25, **options)
+
+    def backward(g):
+        operands = g, *learned[:2], *forward(learned[position])[3:]
+        return case.builder.multi_op("FlexFusedBatchNormGradV3", *operands, **options)[position]
+
+    check_gradient(case, lambda x: forward(x)[0], learned[position], backward, 0.01, 2e-3)
+
+
+def test_batch_normalization_updates_its_running_statistics():
+    case, ones = Case(np.random.default_rng(0)), np.ones(5, np.float32)
+    results = case.builder.multi_op(
+        "FlexFusedBatchNorm", case.input((2, 3, 4, 5)), *[ones] * 4, exponential_avg_factor=0.25
+    )
+    y, mean, variance = Interpreter(case.build(*results[:3]))(**case.feeds).values()
+    x = next(iter(case.feeds.values())).reshape(-1, 5)
+    np.testing.assert_allclose(y.reshape(-1, 5), (x - x.mean(0)) / np.sqrt(x.var(0) + 1e-4) + 1, atol=1e-5)
+    np.testing.assert_allclose([mean, variance], 0.75 + 0.25 * np.stack([x.mean(0), x.var(0, ddof=1)]), atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("forward", "backward", "operands"),
     [

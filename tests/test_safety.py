@@ -17,6 +17,13 @@ def test_a_small_file_that_asks_for_a_terabyte_is_refused():
         Interpreter(builder.build()).allocate_tensors()
 
 
+def test_an_empty_tensor_has_the_limit_on_its_other_dimensions():
+    builder = Builder()
+    builder.output("y", -builder.input("x", [2**30, 0, 2**30, 2**30]))
+    with pytest.raises(MemoryError, match="too large"):
+        Interpreter(builder.build()).allocate_tensors()
+
+
 def test_memory_limit_holds_for_new_shapes_and_for_growing_state():
     builder = Builder()
     history = builder.variable("history", np.zeros(0, np.float32))

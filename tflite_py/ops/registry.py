@@ -139,7 +139,15 @@ builtin = Dialect(
     *("detection", "lookup", "random", "text", "stablehlo"),
 )
 custom = Dialect(
-    "detection", "mediapipe", "signal", "flex.lists", "flex.maths", "flex.shapes", "flex.windows", "flex.checkpoints"
+    "detection",
+    "mediapipe",
+    "signal",
+    "flex.lists",
+    "flex.maths",
+    "flex.shapes",
+    "flex.windows",
+    "flex.checkpoints",
+    "flex.batch_norm",
 )
 
 

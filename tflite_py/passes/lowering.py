@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,7 +36,8 @@ class Stop(NamedTuple):
 def check_size(value: Value | TensorType) -> None:
     if min(value.shape, default=0) < 0:
         raise InvalidGraphError(f"{value} has a dimension that is not known: resize the inputs first")
-    if max((value.size, *value.shape)) > MAX_ELEMENTS:
+    # numpy cannot describe an empty array whose other dimensions are too large.
+    if (value.size or math.prod(filter(None, value.shape))) > MAX_ELEMENTS:
         raise ResourceExhaustedError(f"{value} is too large: a tensor has at most {MAX_ELEMENTS:,} elements")
     if value.nbytes > MACHINE_BYTES:
         raise ResourceExhaustedError(f"{value} needs {value.nbytes:,} bytes, and the machine has {MACHINE_BYTES:,}")
