@@ -85,8 +85,24 @@ class Case:
         return nets[0]
 
 
+class SkipsScalarResizes:
+    """LiteRT 2.4.1 on aarch64 crashes when it resizes a scalar, as its signature runners do on every call."""
+
+    def __init__(self, native):
+        self.native = native
+
+    def __getattr__(self, name):
+        return getattr(self.native, name)
+
+    def ResizeInputTensor(self, index, shape, *rest):
+        if len(shape):
+            self.native.ResizeInputTensor(index, shape, *rest)
+
+
 def reference(content):
-    return litert.Interpreter(model_content=content, experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF)
+    net = litert.Interpreter(model_content=content, experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF)
+    net._interpreter = SkipsScalarResizes(net._interpreter)
+    return net
 
 
 def assert_matches(actual, expected, tolerance=1e-5):

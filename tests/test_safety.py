@@ -1,4 +1,5 @@
 import gc
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -22,6 +23,20 @@ def test_an_empty_tensor_has_the_limit_on_its_other_dimensions():
     builder.output("y", -builder.input("x", [2**30, 0, 2**30, 2**30]))
     with pytest.raises(MemoryError, match="too large"):
         Interpreter(builder.build()).allocate_tensors()
+
+
+@pytest.mark.parametrize("operator", ["RANGE", "ONE_HOT"])
+def test_memory_limit_comes_before_any_table_is_computed(operator):
+    builder = Builder()
+    count = builder.input("count", [], "int32")
+    builder.output("y", builder.op(operator, *((0, count, 1) if operator == "RANGE" else (count, count, 1, 0))))
+    net = Interpreter(builder.build(), memory_limit=1 << 20)
+    tracemalloc.start()
+    with pytest.raises(MemoryError, match="memory_limit"):
+        net(1 << 25)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 24
 
 
 def test_memory_limit_holds_for_new_shapes_and_for_growing_state():
@@ -81,3 +96,22 @@ def test_views_outlive_whatever_they_came_from():
     del net
     gc.collect()
     assert all((np.asarray(view) == 3).all() for view in views)
+
+
+def test_groups_take_their_own_zero_points():
+    builder, zero_points = Builder(), np.arange(4)
+    weights = builder.constant(np.full((4, 1, 1, 1), 5, np.int8), tflite_py.Quantization(np.ones(4), zero_points))
+    builder.output("y", builder.op("CONV_2D", builder.input("x", [1, 1, 1, 2]), weights, np.zeros(4, np.float32)))
+    np.testing.assert_allclose(Interpreter(builder.build())([[[[1, 2]]]]).ravel(), [5, 4, 6, 4])
+
+
+@pytest.mark.parametrize("operator", ["SLICE", "STRIDED_SLICE"])
+def test_bounds_of_a_length_that_cannot_be(operator):
+    builder = Builder()
+    x, bounds = builder.input("x", [4]), builder.input("bounds", [1], "int32")
+    builder.output("y", builder.op(operator, x, *[bounds] * (2 if operator == "SLICE" else 3)))
+    content = edited(
+        builder, lambda model: model["subgraphs"][0]["tensors"][1].update(shape=[99], shape_signature=None)
+    )
+    with pytest.raises(tflite_py.Error, match="more values than a tensor has dimensions"):
+        Interpreter(content).allocate_tensors()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 from weakref import WeakSet, WeakValueDictionary
@@ -131,7 +131,7 @@ class Model:
         other._resident = self._resident
         return other
 
-    def _plan(self, entry: Entry) -> Plan:
+    def _plan(self, entry: Entry, check_memory: Callable[[int], None]) -> Plan:
         latest, found = self._latest
         if found and entry == latest:  # comparing is quicker than hashing, as equal types are mostly the same objects
             return found
@@ -144,7 +144,7 @@ class Model:
             try:
                 # Extreme scales overflow, as they do in C, and are then refused or clamped.
                 with np.errstate(all="ignore"):
-                    found = plan(self._source, entry, self._keys, self._home)
+                    found = plan(self._source, entry, self._keys, self._home, check_memory)
             except Missing as missing:
                 check_support(self._source, [entry.subgraph], [missing])
                 raise

@@ -185,7 +185,8 @@ class Runner(Frame):
                     [(index, each.type if isinstance(each, Tensor) else each) for index, each in live.items()]
                 )
                 plan = environment.model._plan(
-                    Entry(subgraph, position, values, types_of(environment.variables), settings)
+                    Entry(subgraph, position, values, types_of(environment.variables), settings),
+                    environment.check_memory,
                 )
                 self._callers[-1] = live = self._run_plan(plan, live, kept)
                 if not plan.stop:

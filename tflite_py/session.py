@@ -95,7 +95,10 @@ class Session(Frame):
     def _plan_for_shapes(self) -> Plan:
         if self._environment.obstacle:
             raise self._environment.obstacle
-        return self._model._plan(self._entry(self._settings))
+        return self._model._plan(self._entry(self._settings), self._check_memory)
+
+    def _check_memory(self, needed: int) -> None:
+        self._environment.check_memory(needed, instead_of=self._number)
 
     def _allocate(self) -> None:
         """Loads the plan for the present shapes and variables. Inputs and outputs that keep their type stay put."""
@@ -103,7 +106,7 @@ class Session(Frame):
         if self._inputs and [each.type for each in self._inputs] != input_types:
             environment.clear_tensors(self._number)
         plan = self._plan_for_shapes()
-        environment.check_memory(plan.memory_bytes, instead_of=self._number)
+        self._check_memory(plan.memory_bytes)
         inputs = _persistent(input_types, self._inputs)
         if plan.stop:
             plan, outputs = plan._replace(program=_HAND_OVER, arena_bytes=0, preserved={}), self._dynamic_outputs(plan)
@@ -152,7 +155,7 @@ class Session(Frame):
             return None
         entry, model = self._entry(settings), self._model
         try:
-            plan = None if entry in model._unbatchable else model._plan(entry)
+            plan = None if entry in model._unbatchable else model._plan(entry, self._check_memory)
             self._environment.check_memory(plan.memory_bytes if plan else 0)
         except NotBatchable:
             model._unbatchable = {entry, *list(model._unbatchable)[:16]}

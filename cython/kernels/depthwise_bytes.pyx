@@ -61,10 +61,10 @@ cdef inline void _interleave(char* staged, const uint8_t** rows, Py_ssize_t at, 
 
 
 cdef inline void _stage_row(char* staged, const uint8_t** rows, Py_ssize_t columns, Py_ssize_t channels,
-                            Py_ssize_t channels_left, v.u8 flip) noexcept nogil:
+                            Py_ssize_t channels_left, Py_ssize_t column_bytes, v.u8 flip) noexcept nogil:
     """May write up to two vectors more."""
     cdef Py_ssize_t at = 0, end = columns * channels
-    if channels <= QUAD:
+    if column_bytes == 4 * channels:
         while at < end:
             _interleave(staged + 4 * at, rows, at, flip)
             at += PAIR
@@ -73,7 +73,7 @@ cdef inline void _stage_row(char* staged, const uint8_t** rows, Py_ssize_t colum
             _interleave(staged, rows, at, flip)
             if channels_left > PAIR:
                 _interleave(staged + 2 * v.VECTOR_BYTES, rows, at + PAIR, flip)
-            staged, at = staged + 4 * v.VECTOR_BYTES, at + channels
+            staged, at = staged + column_bytes, at + channels
 
 
 cdef void _stage(const Depthwise* params, char** operands, Range ys, Range xs, Py_ssize_t channel) noexcept nogil:
@@ -96,7 +96,7 @@ cdef void _stage(const Depthwise* params, char** operands, Range ys, Range xs, P
                 rows[member] = image + row * row_size if <size_t>row < <size_t>p.window.y.size else zero_row
             _fill(staged, staged + real.first * p.column_bytes, zeros)
             _stage_row(staged + real.first * p.column_bytes, rows, real.last - real.first, p.window.channels,
-                       p.window.channels - channel, flip)
+                       p.window.channels - channel, p.column_bytes, flip)
             _fill(staged + real.last * p.column_bytes, staged + width * p.column_bytes, zeros)
             staged += p.row_bytes
 
@@ -200,3 +200,5 @@ def convolve(**fields):
 
 
 VECTORS_PER_BLOCK = BLOCK_VECTORS
+# Where a lane's members lie apart, a staged pixel must start with a vector.
+CHANNEL_MULTIPLE = 1 if v.dot_position(0, 1) == 1 else v.LANES

@@ -18,6 +18,7 @@ class Constant:
     size: int
     key: Hashable  # within a model, equal keys mean equal bytes
     depth = 0  # how many computations lie between this and stored bytes
+    is_pattern = False  # if set, its size says nothing of how much the model holds
 
     def load(self) -> Storage:
         """A fresh copy that kernels may read."""
@@ -61,6 +62,8 @@ class Texts(Literal):
 
 
 class Zeros(Constant):
+    is_pattern = True
+
     def __init__(self, size: int) -> None:
         self.size, self.key = size, ("zeros", size)
 
@@ -78,3 +81,12 @@ class Computed(Constant):
         storage = Storage(self.size)
         np.frombuffer(memoryview(storage), np.uint8)[:] = self._compute().reshape(-1).view(np.uint8)
         return storage
+
+
+class Counting(Computed):
+    """0, 1, 2, ... as int32."""
+
+    is_pattern = True
+
+    def __init__(self, count: int) -> None:
+        super().__init__(("counting", count), 4 * count, lambda: np.arange(count, dtype=np.int32))

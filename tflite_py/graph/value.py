@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tflite_py.graph.constant import Computed, Constant, Literal, Texts, Zeros
+from tflite_py.graph.constant import Constant, Counting, Literal, Texts, Zeros
 from tflite_py.tensor_type import INT32, STRING, UINT8, ElementType, Quantization, Shape, TensorType
 
 if TYPE_CHECKING:
@@ -61,9 +61,7 @@ class Value:
 
     @staticmethod
     def counting(count: int) -> Value:
-        """0, 1, 2, ... as int32."""
-        numbers = Computed(("counting", count), 4 * count, lambda: np.arange(count, dtype=np.int32))
-        return Value(INT32, (count,), constant=numbers)
+        return Value(INT32, (count,), constant=Counting(count))
 
     @staticmethod
     def scratch(nbytes: int) -> Value:

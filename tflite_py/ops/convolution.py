@@ -16,7 +16,7 @@ from tflite_py.tasks.strided import View
 from tflite_py.tasks.term import Term
 from tflite_py.tasks.window import Axis, Window
 from tflite_py.tasks.work import Work
-from tflite_py.tensor_type import FLOAT32, UINT8, UNKNOWN
+from tflite_py.tensor_type import FLOAT32, UINT8, UNKNOWN, Quantization
 
 _MOST_GROUPS = 4096
 
@@ -42,6 +42,8 @@ def _grouped(work: Work, layer: Layer, window: Window, groups: int) -> None:
             bias=weights.bias and work.copy(View.of(weights.bias, (layer.channels,)).slice(0, start, count)),
             scales=None if weights.scales is None else weights.channel_scales(layer.channels)[start : start + count],
         )
+        if (whole := own.values.quantization) and whole.scales.size > 1:
+            own.values.quantization = Quantization(whole.scales[start:][:count], whole.zero_points[start:][:count])
         source = work.copy(View.of(layer.source).slice(3, start // count * depth, depth))
         part = layer.output.like(with_size(layer.output.shape, 3, count))
         parts.append(linear(work, source, own, part, geometry, layer.limits, layer.arithmetic()))

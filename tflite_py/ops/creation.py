@@ -6,12 +6,13 @@ import math
 
 import numpy as np
 
-from tflite_py.graph.constant import Computed, Literal
+from tflite_py.graph.constant import Literal
 from tflite_py.graph.shapes import broadcast, resolve_axis
 from tflite_py.graph.value import Value
 from tflite_py.ops.registry import Lowering, builtin, nothing
 from tflite_py.ops.site import Site
 from tflite_py.tasks.quantized import zero_of
+from tflite_py.tasks.reduction import running_sum
 from tflite_py.tasks.strided import View
 from tflite_py.tasks.term import Term
 from tflite_py.tasks.work import Work
@@ -60,13 +61,10 @@ def range_(op: Site) -> Lowering:
     count = math.ceil(span) if element is FLOAT32 else -((int(start) - int(limit)) // int(delta))
     output = op.output((count,), element)
 
-    def lower(_: Work) -> None:
-        def numbers() -> np.ndarray[tuple[int, ...], np.dtype[np.generic]]:
-            steps = np.full(count, delta)  # floats are added up one by one, as the reference does it
-            steps[0] = start
-            return np.cumsum(steps, out=steps)
-
-        output.constant = Computed(("range", element, start, delta, count), output.nbytes, numbers)
+    def lower(work: Work) -> None:
+        if count:  # floats are added up one by one, as the reference does it
+            steps = work.join([View.of(op.input(0), (1,)), View.of(op.input(2), ()).broadcast((count - 1,))], 0)
+            work.reshape(running_sum(work, steps, 0), output)
 
     return lower
 

@@ -138,8 +138,12 @@ class Site:
         value = self.input(position, INT32, INT64, rank=1)
         if value.constant:
             return list(self.integers(position))
-        if not 0 <= value.size <= 2 * MAX_RANK:
-            raise NeedsValue(position)
+        if value.size > 2 * MAX_RANK:
+            raise InvalidGraphError(f"input {position} has more values than a tensor has dimensions: {value}")
+        if value.size < 0:
+            if not self.guesses:
+                raise NeedsValue(position)
+            return [None] * len(self.input(0).shape)
         return list(value.entries or [None] * value.size)
 
     def sizes(self, position: int, count: int | None = None) -> Shape:

@@ -81,8 +81,14 @@ def _check_boundary(routine: Routine, index: int) -> None:
         raise Missing(f"{tensor.obstacle or f'{tensor.type.element} tensors'} as inputs or outputs", f"tensor {index}")
 
 
-def plan(source: Source, entry: Entry, keys: Sequence[VariableKey], resident: Callable[[Constant], Storage]) -> Plan:
-    """`resident` gives a constant's one home."""
+def plan(
+    source: Source,
+    entry: Entry,
+    keys: Sequence[VariableKey],
+    resident: Callable[[Constant], Storage],
+    check_memory: Callable[[int], None],
+) -> Plan:
+    """`resident` gives a constant's one home. `check_memory` may refuse the plan before any constant is computed."""
     routine, settings, work = source.routine(entry.subgraph), entry.settings, Work()
     for index in (*routine.subgraph.inputs, *routine.subgraph.outputs) if entry.is_called_by_script else ():
         _check_boundary(routine, index)
@@ -128,6 +134,7 @@ def plan(source: Source, entry: Entry, keys: Sequence[VariableKey], resident: Ca
     memory_bytes = placement.arena_bytes + sum(
         each.nbytes if isinstance(each, Value) else sizes[each] for each in owners
     )
+    check_memory(memory_bytes)
     if memory_bytes + placement.constant_bytes > MACHINE_BYTES:
         needed = memory_bytes + placement.constant_bytes
         raise ResourceExhaustedError(f"the model needs {needed:,} bytes, and the machine has {MACHINE_BYTES:,}")

@@ -60,7 +60,8 @@ class Depthwise(Filter):
         packer, size, passes = kernels.packing.byte_windows(shape=layout, **self._weight_fields())
         packed, packing = self._packed(packer, size, self.inputs[2])
 
-        groups, column_bytes = -(-y.taps // kernels.packing.DOT_GROUP), 4 * min(channels, 4 * lanes)
+        groups = -(-y.taps // kernels.packing.DOT_GROUP)
+        column_bytes = 4 * min(channels + -channels % kernels.depthwise_bytes.CHANNEL_MULTIPLE, 4 * lanes)
         most_pixels = kernels.depthwise_bytes.VECTORS_PER_BLOCK // (
             4 if channels > 2 * lanes else -(-channels // lanes)
         )

@@ -96,4 +96,5 @@ class Work:
 def _is_foldable(task: Task) -> bool:
     if not all(value.constant for value in task.inputs) or task.output.element is STRING:
         return False
-    return task.output.nbytes <= _FOLDED_BYTES + _FOLDED_GROWTH * sum(value.nbytes for value in task.inputs)
+    held = sum(min(x.nbytes, _FOLDED_BYTES) if x.constant and x.constant.is_pattern else x.nbytes for x in task.inputs)
+    return task.output.nbytes <= _FOLDED_BYTES + _FOLDED_GROWTH * held
