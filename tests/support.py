@@ -1,6 +1,9 @@
 """Small models, and their comparison with LiteRT's reference kernels."""
 
+import platform
+
 import numpy as np
+import pytest
 from ai_edge_litert import interpreter as litert
 from hypothesis import strategies as st
 
@@ -103,6 +106,11 @@ def reference(content):
     net = litert.Interpreter(model_content=content, experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF)
     net._interpreter = SkipsScalarResizes(net._interpreter)
     return net
+
+
+def needs_the_x86_reference():
+    if platform.machine() in ("aarch64", "arm64"):
+        pytest.skip("LiteRT rounds this differently on Arm than on x86-64, whose results we give everywhere")
 
 
 def assert_matches(actual, expected, tolerance=1e-5):

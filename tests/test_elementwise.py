@@ -124,4 +124,6 @@ def test_every_float16_widens_exactly():
     case = Case()
     halves = np.arange(2**16 + 3).astype(np.uint16).view(np.float16)
     net = Interpreter(case.build(case.op("DEQUANTIZE", case.given(halves))))
-    np.testing.assert_array_equal(net(halves), halves.astype(np.float32))
+    with np.errstate(invalid="ignore"):  # on Arm, numpy reports a signalling NaN
+        expected = halves.astype(np.float32)
+    np.testing.assert_array_equal(net(halves), expected)

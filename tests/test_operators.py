@@ -5,7 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from layers import weighted, window
-from support import BYTES, KINDS, Case, assert_matches, generators, quantization, values, widths
+from support import (
+    BYTES,
+    KINDS,
+    Case,
+    assert_matches,
+    generators,
+    needs_the_x86_reference,
+    quantization,
+    values,
+    widths,
+)
 
 from tflite_py import Builder, Interpreter, Quantization
 
@@ -165,6 +175,8 @@ def test_float_functions(operator, rng, width):
 @pytest.mark.parametrize("seed", range(6))
 def test_every_int16(operator, seed):
     """So many values tell a ratio of scales that was worked out in floats from one in doubles."""
+    if operator == "EXP":
+        needs_the_x86_reference()
     case = Case(rng := np.random.default_rng(seed))
     count = 2 if operator in ("ADD", "SUB", "MUL") else 1
     inputs = [case.given(rng.permutation(2**16).astype(np.int16).reshape(-1, 8)) for _ in range(count)]
@@ -224,13 +236,11 @@ def test_along_an_axis(operator, rng, dtype, width):
 
 
 @pytest.mark.parametrize("operator", ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])
-@given(
-    generators,
-    st.sampled_from(KINDS),
-    widths,
-    st.sampled_from([{}, {"align_corners": True}, {"half_pixel_centers": True}]),
-)
-def test_resizing(operator, rng, dtype, channels, options):
+@pytest.mark.parametrize("dtype", KINDS)
+@given(generators, widths, st.sampled_from([{}, {"align_corners": True}, {"half_pixel_centers": True}]))
+def test_resizing(operator, dtype, rng, channels, options):
+    if (operator, dtype) == ("RESIZE_BILINEAR", "uint8"):
+        needs_the_x86_reference()
     case = Case(rng)
     x = case.input((*shape_of(rng, 3), channels), dtype)
     case.check(case.op(operator, x, ints(*shape_of(rng, 2, 12)), quantization=x.quantization, **options))

@@ -28,6 +28,7 @@ LARGEST_WHEEL = 8_000_000
 TESTS = "-m pytest -q"
 # Emulation is slow, and these start whole processes or run no kernel of their own.
 KERNEL_TESTS = f"{TESTS} " + " ".join(f"--ignore=tests/test_{x}.py" for x in ("cli", "drop_in", "programs", "schema"))
+KERNEL_TESTS += " -k 'not forked_child'"  # qemu itself aborts when a forked child starts a thread
 ARM_CPU = (
     "processor\t: {}\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\n"
     "CPU variant\t: 0x0\nCPU part\t: 0xd03\nCPU revision\t: 4\n\n"
