@@ -112,7 +112,7 @@ def _dense(stored: Constant, tensor_type: TensorType, sparsity: dict[str, Any]) 
             if table["format"] == "DENSE":
                 positions = np.add.outer(positions, step * np.arange(size)).ravel()
             else:
-                lengths = np.diff(_vector(table, "array_segments"))
+                lengths = np.diff(_vector(table, "array_segments")).astype(np.intp)
                 positions = positions.repeat(lengths) + step * _vector(table, "array_indices")
         dense[positions[:count]] = _elements(stored, count, element)
         return dense

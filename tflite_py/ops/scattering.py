@@ -110,7 +110,7 @@ def _combine_embeddings(
     sums = np.zeros((math.prod(shape), math.prod(table.shape[1:])), np.float32)
     np.add.at(sums, rows, table[ids].reshape(ids.size, sums.shape[1]) * weights[:, np.newaxis])
     if combiner != "SUM":
-        totals = np.bincount(rows, weights if combiner == "MEAN" else weights**2, len(sums))
+        totals = np.bincount(rows.astype(np.intp), weights if combiner == "MEAN" else weights**2, len(sums))
         used = np.unique(rows)
         sums[used] /= (totals if combiner == "MEAN" else np.sqrt(totals))[used, np.newaxis]
     return [sums.reshape(shape + table.shape[1:])]
