@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +19,7 @@ def test_buffers_that_live_together_never_overlap(rows):
             assert offsets[a] + a.nbytes <= offsets[b] or offsets[b] + b.nbytes <= offsets[a]
 
 
-def test_a_pipeline_needs_only_its_largest_pair():
-    values = [Value.scratch(64 * size) for size in (3, 8, 2, 6, 1)]
-    assert lay_out([values[step : step + 2] for step in range(4)])[1] == 64 * 11
+@pytest.mark.parametrize(("sizes", "largest"), [((3, 8, 2, 6, 1), 11), ((5, 5, 3, 4), 10)])
+def test_a_pipeline_needs_only_its_largest_pair(sizes, largest):
+    values = [Value.scratch(64 * size) for size in sizes]
+    assert lay_out([values[step : step + 2] for step in range(len(sizes) - 1)])[1] == 64 * largest

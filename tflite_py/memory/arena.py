@@ -1,17 +1,20 @@
 """Offsets in the arena, from sizes and lifetimes alone.
 
 The largest buffer goes first, and each takes the lowest gap among those that are alive with it
-("greedy by size": Pisarchyk and Lee 2020, arXiv:2001.03288). That is not optimal, but seldom far off.
+("greedy by size": Pisarchyk and Lee 2020, arXiv:2001.03288). Where that is far from the most that is ever
+alive, the buffers that reach too high go first in another try.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple, Protocol, TypeVar
 
 from tflite_py._native.runtime import ALIGNMENT
 
 _STEPS_PER_BUCKET = 16  # buffers are looked up by when they live, so that long programs take linear time
+_SLACK, _MOST_TRIES, _BUFFERS_IN_ALL_TRIES = 1.05, 12, 2000
 
 
 class Buffer(Protocol):
@@ -36,9 +39,28 @@ def lay_out(uses: Sequence[Sequence[B]]) -> tuple[dict[B, Block], int]:
         for buffer in buffers:
             lifetimes[buffer] = (lifetimes[buffer][0] if buffer in lifetimes else step), step
     sizes = {buffer: buffer.nbytes + -buffer.nbytes % ALIGNMENT for buffer in lifetimes}
-    placed: list[list[tuple[int, int, int, int]]] = [[] for _ in range(len(uses) // _STEPS_PER_BUCKET + 1)]
+    changes = [0] * (len(uses) + 1)
+    for buffer, (first, last) in lifetimes.items():
+        changes[first] += sizes[buffer]
+        changes[last + 1] -= sizes[buffer]
+    enough, order = _SLACK * max(accumulate(changes)), sorted(sizes, key=sizes.__getitem__, reverse=True)
+    blocks, _ = best = _first_fit(order, sizes, lifetimes, len(uses))
+    for _ in range(min(_MOST_TRIES, _BUFFERS_IN_ALL_TRIES // (len(order) + 1))):
+        if best[1] <= enough:
+            break
+        order.sort(key=lambda buffer: blocks[buffer].offset + sizes[buffer] <= enough)  # noqa: B023
+        blocks, arena_bytes = _first_fit(order, sizes, lifetimes, len(uses))
+        if arena_bytes < best[1]:
+            best = blocks, arena_bytes
+    return best
+
+
+def _first_fit(
+    order: Sequence[B], sizes: dict[B, int], lifetimes: dict[B, tuple[int, int]], step_count: int
+) -> tuple[dict[B, Block], int]:
+    placed: list[list[tuple[int, int, int, int]]] = [[] for _ in range(step_count // _STEPS_PER_BUCKET + 1)]
     blocks, arena_bytes = {}, 0
-    for buffer in sorted(sizes, key=sizes.__getitem__, reverse=True):
+    for buffer in order:
         (first, last), size, offset = lifetimes[buffer], sizes[buffer], 0
         buckets = placed[first // _STEPS_PER_BUCKET : last // _STEPS_PER_BUCKET + 1]
         taken = {
