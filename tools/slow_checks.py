@@ -171,7 +171,9 @@ def installs(folder: Path) -> Iterator[Setup]:
             CC=compiler,
         )
         for emulator in ([], ["qemu-x86_64", "-cpu", "Nehalem"]):
-            run(*emulator, python, ROOT / "examples/forking_decoder.py", cwd=folder, PYTHONPATH="")
+            # numpy 1.26's own BLAS misjudges the emulated CPU.
+            example = ROOT / "examples/forking_decoder.py"
+            run(*emulator, python, example, cwd=folder, PYTHONPATH="", OPENBLAS_CORETYPE="NEHALEM")
         yield Setup(title, python, {"PYTHONPATH": ""})
 
 
