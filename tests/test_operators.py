@@ -223,6 +223,21 @@ def test_bitcast(source, shape, target, expected):
     case.check(y)
 
 
+@pytest.mark.parametrize("operator", ["SUM", "MEAN", "REDUCE_MAX", "REDUCE_MIN"])
+@given(generators, st.sampled_from(BYTES), widths, widths)
+def test_bytes_along_an_axis(operator, rng, dtype, rows, columns):
+    case = Case(rng)
+    x = case.input((2, rows, columns), dtype)
+    case.check(*(case.op(operator, x, axis, quantization=x.quantization) for axis in (1, 2)))
+
+
+@given(generators, st.sampled_from(["int8", "int32", "int64", "float32"]), st.sampled_from([3, 127]), widths)
+def test_unique_values_close_together_or_far_apart(rng, dtype, largest, width):
+    case = Case(rng)
+    x = case.given(rng.integers(-largest, largest, 4 * width).astype(dtype))
+    case.check(*case.multi_op("UNIQUE", x, idx_out_type="INT32"))
+
+
 @pytest.mark.parametrize("operator", ["SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "ARG_MAX", "ARG_MIN", "CUMSUM"])
 @given(generators, st.sampled_from(["float32", "int32"]), widths)
 def test_along_an_axis(operator, rng, dtype, width):

@@ -158,18 +158,9 @@ def installs(folder: Path) -> Iterator[Setup]:
             (source,) = (folder / version).glob("*.whl")
             if source.stat().st_size > LARGEST_WHEEL:
                 raise SystemExit(f"{source} has {source.stat().st_size:,} bytes")
-        requirement = f"tflite-py[test] @ {source.as_uri() if isinstance(source, Path) else source}"
-        run(
-            python,
-            "-m",
-            "pip",
-            "install",
-            "-q",
-            requirement,
-            "numpy<2" if version == "3.10" else "numpy",
-            cwd=ROOT,
-            CC=compiler,
-        )
+        install, numpy = (python, "-m", "pip", "install", "-q"), "numpy<2" if version == "3.10" else "numpy"
+        run(*install, source, numpy, CC=compiler)
+        run(*install, "tflite-py[test]", numpy)
         for emulator in ([], ["qemu-x86_64", "-cpu", "Nehalem"]):
             # numpy 1.26's own BLAS misjudges the emulated CPU.
             example = ROOT / "examples/forking_decoder.py"

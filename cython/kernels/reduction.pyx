@@ -1,7 +1,7 @@
 """Folds over the middle axis of [outer, count, inner]. A unit is one position of the outer axis."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from kernels.lanes cimport (
     MAXIMUM,
@@ -11,12 +11,14 @@ from kernels.lanes cimport (
     Fold,
     combine,
     first_lane,
+    first_lanes,
     fold_lanes,
     load_floats,
+    store_bytes,
     store_floats,
 )
 from kernels.numbers cimport FLOAT32, FLOAT64, INT32, Number, combine_numbers, number_t
-from kernels.quantized cimport Bytes, load_centred
+from kernels.quantized cimport Bytes
 from kernels.requantize cimport PAIR, ByteRange, Narrowing, Scale, narrowing, rescale_all, store_narrowed
 from runtime.kernel cimport DONE, Outcome, bind
 cimport simd.vector as v
@@ -45,6 +47,12 @@ cdef struct ByteSum:
     Bytes input
     Scale scale
     ByteRange output
+
+
+cdef struct ByteExtreme:
+    Py_ssize_t count
+    Py_ssize_t inner
+    uint8_t flip  # makes the byte that is wanted the largest unsigned one
 
 
 cdef inline v.f32 _neutral(const Fold fold) noexcept nogil:
@@ -132,35 +140,97 @@ cdef Outcome _reduce(const void* params, char** operands, Py_ssize_t first, Py_s
     return DONE
 
 
-cdef inline v.i32 _sum_run(const uint8_t* input, Py_ssize_t count, Bytes kind) noexcept nogil:
-    """In every lane. The compiler vectorises this loop."""
-    cdef uint8_t flip = 0x80 if kind.is_signed else 0
-    cdef unsigned int total = 0
+cdef inline int32_t _sum_run(const uint8_t* input, Py_ssize_t count, v.i32 flip) noexcept nogil:
+    cdef Py_ssize_t whole = count - count % v.LANES, at = 0
+    cdef v.i32 total = v.i32_and(v.i32_xor(v.i32_from_u8(input + whole), flip), first_lanes(count - whole))
+    cdef uint32_t[v.LANES] lanes
+    cdef uint32_t result = 0
+    while at < whole:
+        total = v.i32_add(total, v.i32_xor(v.i32_from_u8(input + at), flip))
+        at += v.LANES
+    v.i32_store(lanes, total)
+    for at in range(v.LANES):
+        result += lanes[at]
+    return result
+
+
+cdef inline void _store_sums(const ByteSum* p, char* output, v.i32 a, v.i32 b, Py_ssize_t count) noexcept nogil:
+    """From sums of unsigned bytes."""
+    cdef v.i32 zeros = v.i32_splat(<int32_t>(p.count * (p.input.zero_point + 128 * p.input.is_signed)))
+    cdef Narrowing to = narrowing(p.output)
+    store_narrowed(output, rescale_all(v.i32_sub(a, zeros), p.scale), rescale_all(v.i32_sub(b, zeros), p.scale), &to,
+                   count)
+
+
+cdef Outcome _sum_byte_runs(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef ByteSum p = (<const ByteSum*>params)[0]
+    cdef v.i32 flip = v.i32_splat(128 * p.input.is_signed)
+    cdef v.i32[2] sums
     cdef Py_ssize_t i
-    for i in range(count):
-        total += <uint8_t>(input[i] ^ flip)
-    return v.i32_splat(<int32_t>(total - count * (kind.zero_point + flip)))
+    sums[0] = sums[1] = flip
+    while first < last:
+        for i in range(min(last - first, <Py_ssize_t>PAIR)):
+            (<int32_t*>sums)[i] = _sum_run(<const uint8_t*>operands[INPUT] + (first + i) * p.count, p.count, flip)
+        _store_sums(&p, operands[OUTPUT] + first, sums[0], sums[1], last - first)
+        first += PAIR
+    return DONE
 
 
 cdef Outcome _sum_bytes(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
     cdef ByteSum p = (<const ByteSum*>params)[0]
-    cdef Narrowing to = narrowing(p.output)
+    cdef v.i32 flip = v.i32_splat(128 * p.input.is_signed), a, b
     cdef const uint8_t* input
     cdef Py_ssize_t unit, at, i
-    cdef v.i32 a, b
     for unit in range(first, last):
         input, at = <const uint8_t*>operands[INPUT] + unit * p.count * p.inner, 0
         while at < p.inner:
             a = b = v.i32_splat(0)
-            if p.inner == 1:
-                a = _sum_run(input, p.count, p.input)
-            else:
-                for i in range(p.count):
-                    a = v.i32_add(a, load_centred(input + i * p.inner + at, p.input))
-                    b = v.i32_add(b, load_centred(input + i * p.inner + at + v.LANES, p.input))
-            store_narrowed(operands[OUTPUT] + unit * p.inner + at, rescale_all(a, p.scale),
-                           rescale_all(b, p.scale), &to, p.inner - at)
+            for i in range(p.count):
+                a = v.i32_add(a, v.i32_xor(v.i32_from_u8(input + i * p.inner + at), flip))
+                b = v.i32_add(b, v.i32_xor(v.i32_from_u8(input + i * p.inner + at + v.LANES), flip))
+            _store_sums(&p, operands[OUTPUT] + unit * p.inner + at, a, b, p.inner - at)
             at += PAIR
+    return DONE
+
+
+cdef inline v.u8 _largest_of(const uint8_t* input, Py_ssize_t count, Py_ssize_t step, v.u8 flip) noexcept nogil:
+    cdef v.u8 largest = v.u8_splat(0)
+    cdef Py_ssize_t i
+    for i in range(count):
+        largest = v.u8_max(largest, v.u8_xor(v.u8_load(input + i * step), flip))
+    return largest
+
+
+cdef inline uint8_t _largest_in_run(const uint8_t* input, Py_ssize_t count, uint8_t flip) noexcept nogil:
+    """The compiler vectorises the loops over single bytes."""
+    cdef uint8_t[v.VECTOR_BYTES] lanes
+    cdef uint8_t largest = 0
+    cdef Py_ssize_t i
+    if count < v.VECTOR_BYTES:
+        for i in range(count):
+            largest = max(largest, <uint8_t>(input[i] ^ flip))
+        return largest
+    v.u8_store(lanes, v.u8_max(_largest_of(input, count // v.VECTOR_BYTES, v.VECTOR_BYTES, v.u8_splat(flip)),
+                               _largest_of(input + count - v.VECTOR_BYTES, 1, 0, v.u8_splat(flip))))
+    for i in range(v.VECTOR_BYTES):
+        largest = max(largest, lanes[i])
+    return largest
+
+
+cdef Outcome _largest_bytes(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef ByteExtreme p = (<const ByteExtreme*>params)[0]
+    cdef v.u8 flip = v.u8_splat(p.flip)
+    cdef const uint8_t* input
+    cdef Py_ssize_t unit, at
+    for unit in range(first, last):
+        input, at = <const uint8_t*>operands[INPUT] + unit * p.count * p.inner, 0
+        if p.inner == 1:
+            operands[OUTPUT][unit] = _largest_in_run(input, p.count, p.flip) ^ p.flip
+            continue
+        while at < p.inner:
+            store_bytes(operands[OUTPUT] + unit * p.inner + at,
+                        v.u8_xor(_largest_of(input + at, p.count, p.inner, flip), flip), p.inner - at)
+            at += v.VECTOR_BYTES
     return DONE
 
 
@@ -171,7 +241,14 @@ def reduce(**fields):
 
 def sum_quantized(**fields):
     cdef ByteSum params = fields
+    if params.inner == 1:
+        return bind(_sum_byte_runs, &params, sizeof(params))
     return bind(_sum_bytes, &params, sizeof(params))
+
+
+def extreme_bytes(**fields):
+    cdef ByteExtreme params = fields
+    return bind(_largest_bytes, &params, sizeof(params))
 
 
 cdef Outcome _is_moderate(const void* _params, char** operands, Py_ssize_t _first, Py_ssize_t count) noexcept nogil:

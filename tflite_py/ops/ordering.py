@@ -74,9 +74,16 @@ def where(op: Site) -> Lowering:
 
 def _unique(values: NDArray[Any]) -> list[NDArray[Any]]:
     """In the order in which they first appear."""
-    distinct, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
-    order = np.argsort(firsts)
-    return [distinct[order], np.argsort(order)[inverse]]
+    if values.dtype.kind == "i" and values.size and (span := int(values.max()) - int(values.min())) < values.size:
+        classes = values.astype(np.int64) - values.min()  # which spares sorting them
+    else:
+        classes, span = np.unique(values, return_inverse=True)[1], values.size
+    firsts = np.full(span + 1, values.size)
+    np.minimum.at(firsts, classes, np.arange(values.size))
+    firsts = np.sort(firsts[firsts < values.size])
+    ranks = np.empty(span + 1, np.int64)
+    ranks[classes[firsts]] = np.arange(firsts.size)
+    return [values[firsts], ranks[classes]]
 
 
 @builtin("UNIQUE", "UniqueOptions")

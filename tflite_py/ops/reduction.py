@@ -19,7 +19,7 @@ from tflite_py.tasks.quantized import byte_fields, range_fields, scale, steps_of
 from tflite_py.tasks.reduction import Fold, gathered, neutral, reduce, reduced_shape, running_sum
 from tflite_py.tasks.term import Term
 from tflite_py.tasks.work import Work
-from tflite_py.tensor_type import BOOL, FLOAT32, INT32, INT64, REALS, UINT64, ElementType
+from tflite_py.tensor_type import BOOL, BYTES, FLOAT32, INT32, INT64, REALS, UINT64, ElementType
 
 _ORDERED = tuple(element for element in REALS if element is not UINT64)
 
@@ -75,6 +75,8 @@ def _reduce(op: Site, elements: tuple[ElementType, ...], fold: Fold, is_mean: bo
             if fold is Fold.PRODUCT:
                 return _quantized_product(work, source, axes, output)
             return _quantized_sum(work, source, axes, output, is_mean)
+        if source.element in BYTES and fold in (Fold.MAXIMUM, Fold.MINIMUM):
+            return work.reshape(reduce(work, source, axes, fold), output)
         wide = work.cast(source, INT64) if is_mean and source.element.is_integer else work.widen(source)
         if is_mean and wide.element is not FLOAT32:
             return work.compute((Term.of(reduce(work, wide, axes, fold)) / count).cast(output.element), output)

@@ -30,8 +30,8 @@ def _over_rows(work: Work, rows: Value, fold: Fold) -> Value:
 
 
 def _below_maximum(work: Work, source: Value) -> Term:
-    wide = work.widen(source)
-    return Term.of(wide) - Term.of(_over_rows(work, wide, Fold.MAXIMUM), source.shape)
+    source = source if source.element in BYTES else work.widen(source)
+    return Term.of(source).wide() - Term.of(work.widen(_over_rows(work, source, Fold.MAXIMUM)), source.shape)
 
 
 def _exp_argument(step: float) -> tuple[Scale, int]:
@@ -49,12 +49,18 @@ def _exponentials(step: float) -> Value:
     return Work().compute((distance <= radius).select(exponentials, 0), (256,))
 
 
-def _sums(work: Work, source: Value, step: float) -> tuple[Term, Value, Term]:
-    """The distances below the maximum, their exponentials, and each row's sum of those in Q12."""
-    distances = work.compute(-_below_maximum(work, source), source.shape)
-    exponentials = work.compute(Term.of(distances).take(_exponentials(step)), source.shape)
-    shares = work.compute(shift_right(Term.of(exponentials).cast(INT64), _SUM_INTEGER_BITS), source.shape)
-    return Term.of(distances), exponentials, Term.of(_over_rows(work, shares, Fold.SUM)).minimum(2**31 - 1)
+def _looked_up(work: Work, distances: Term, function: Term) -> Term:
+    """`function` has a value for each distance below a row's maximum."""
+    return distances.take(work.compute(function.cast(INT32), (256,)))
+
+
+def _sums(work: Work, source: Value, step: float) -> tuple[Term, Term]:
+    """The distances below the maximum, and each row's sum of their exponentials in Q12."""
+    distances = Term.of(work.compute(-_below_maximum(work, source), source.shape))
+    shares = _looked_up(work, distances, shift_right(Term.of(_exponentials(step)).cast(INT64), _SUM_INTEGER_BITS))
+    shares = shares if source.shape[-1] < 2**_SUM_INTEGER_BITS else shares.cast(INT64)
+    total = _over_rows(work, work.compute(shares, source.shape), Fold.SUM)
+    return distances, Term.of(total).cast(INT64).minimum(2**31 - 1)
 
 
 def _for_each_row(work: Work, term: Term, source: Value) -> Term:
@@ -62,11 +68,11 @@ def _for_each_row(work: Work, term: Term, source: Value) -> Term:
 
 
 def _bytes_to_words(work: Work, source: Value, output: Value, step: float) -> Value:
-    _, exponentials, total = _sums(work, source, step)
+    distances, total = _sums(work, source, step)
     room = leading_zeros(total)
     reciprocal = _for_each_row(work, LONG.reciprocal((total << room) - (1 << 31)), source)
     shift = _for_each_row(work, (_SUM_INTEGER_BITS + 31 - 16) - room, source)
-    share = LONG.multiply(Term.of(exponentials).cast(INT64), reciprocal)
+    share = LONG.multiply(distances.take(_exponentials(step)).cast(INT64), reciprocal)
     steps = (share + (Term.number(1, INT64) << (shift - 1))) >> shift
     return work.compute(steps.cast(INT32).narrow(INT16, -32768), output)
 
@@ -135,14 +141,17 @@ def float_log_softmax(work: Work, source: Value) -> Term:
 def _byte_log_softmax(work: Work, source: Value) -> Term:
     """In sixteenths, up to the type's largest value."""
     step, (low, high) = float(scale(source)), source.element.limits
-    (ratio, radius), (distance, _, total) = _exp_argument(step), _sums(work, source, step)
+    (ratio, radius), (distance, total) = _exp_argument(step), _sums(work, source, step)
     log_total = work.compute(
         fixed_point.log(total, _SUM_INTEGER_BITS, _EXP_INTEGER_BITS).cast(INT32), (*source.shape[:-1], 1)
     )
     back = Scale.of(2.0 ** (31 - ratio.exponent) / ratio.multiplier)
     least = _for_each_row(work, back.apply(Term.of(log_total) + -(2**31)).maximum(-radius - 1), source)
-    difference = ratio.apply(-distance).cast(INT64) - Term.of(log_total, source.shape).cast(INT64)
-    return (-distance > least).select(shift_right(difference, 22).cast(INT32) + high, low).narrow(source.element)
+    # The difference overflows only for distances that are not chosen.
+    difference = _looked_up(work, distance, ratio.apply(-Term.of(Value.counting(256)))) - Term.of(
+        log_total, source.shape
+    )
+    return (-distance > least).select(shift_right(difference, 22) + high, low).narrow(source.element)
 
 
 @builtin("LOG_SOFTMAX", types="floats, 8-bit")

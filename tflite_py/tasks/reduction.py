@@ -14,7 +14,7 @@ from tflite_py.graph.value import Value
 from tflite_py.tasks.general import Call
 from tflite_py.tasks.strided import View
 from tflite_py.tasks.work import Work
-from tflite_py.tensor_type import BOOL, FLOAT32, FLOAT64, INT32, INT64, ElementType, Shape
+from tflite_py.tensor_type import BOOL, BYTES, FLOAT32, FLOAT64, INT8, INT32, INT64, ElementType, Shape
 
 NUMBERS = (FLOAT32, FLOAT64, INT32, INT64)
 _RUNNING_SUM, _ARG_MAX, _ARG_MIN, _TOP, _SEARCH = range(5)
@@ -50,11 +50,15 @@ def gathered(work: Work, source: Value, axes: Collection[int]) -> tuple[Value, i
 
 
 def reduce(work: Work, source: Value, axes: Collection[int], fold: Fold, divisor: int = 1) -> Value:
-    """The axes are kept, and must not be empty. Only float32 takes a divisor."""
+    """The axes are kept, and must not be empty. Only float32 takes a divisor, and bytes have only extremes."""
     output = Value(source.element, reduced_shape(source.shape, axes))
     source, count, inner = gathered(work, source, axes)
-    number = NUMBERS.index(source.element)
-    kernel = kernels.reduction.reduce(count=count, inner=inner, fold=fold, number=number, divisor=divisor)
+    if source.element in BYTES:
+        flip = (0x80 if source.element is INT8 else 0) ^ (0xFF if fold is Fold.MINIMUM else 0)
+        kernel = kernels.reduction.extreme_bytes(count=count, inner=inner, flip=flip)
+    else:
+        number = NUMBERS.index(source.element)
+        kernel = kernels.reduction.reduce(count=count, inner=inner, fold=fold, number=number, divisor=divisor)
     return work.add(Call(kernel, [source], output, output.size // inner))
 
 
