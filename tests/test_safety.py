@@ -115,3 +115,11 @@ def test_bounds_of_a_length_that_cannot_be(operator):
     )
     with pytest.raises(tflite_py.Error, match="more values than a tensor has dimensions"):
         Interpreter(content).allocate_tensors()
+
+
+def test_a_scan_through_python_has_one_timeout():
+    builder = Builder()
+    builder.output("y", builder.op("WHERE", builder.input("x", [1])))
+    net = Interpreter(builder.build(), timeout=0.2)
+    with pytest.raises(tflite_py.Error, match="timeout"):
+        net.scan(np.broadcast_to(np.float32(1), (10**8, 1)))

@@ -63,21 +63,31 @@ def _natively(session: Session, arrays: Sequence[Array], count: int) -> list[Arr
     return outputs
 
 
+def _row_by_row(session: Session, arrays: Sequence[Array], count: int, strict: bool) -> list[Array]:
+    calls: list[list[Array]] = []
+    fit_rows(session, arrays, strict)
+    while len(calls) < count and not session._needs_no_python:
+        calls.append(session._exchange(tuple(array[len(calls), ...] for array in arrays), strict))
+        session._get_ready()
+        session._environment.context.look_up()
+    if calls and len(calls) == count:
+        return stacked(session, calls)
+    if not count:
+        return [np.empty((0, *tensor.shape), tensor.dtype) for tensor in session._outputs]
+    rest = _natively(session, [array[len(calls) :] for array in arrays], count - len(calls))
+    if not calls:
+        return rest
+    head = stacked(session, [*calls, [array[0, ...] for array in rest]])
+    return [np.concatenate([first, array[1:]]) for first, array in zip(head, rest, strict=True)]
+
+
 def scan(session: Session, values: tuple[object, ...], strict: bool) -> list[Array]:
-    arrays = session._arrays(values)
+    arrays, context = session._arrays(values), session._environment.context
     count = count_rows(session, arrays)
     with session._lock:
-        calls: list[list[Array]] = []
-        fit_rows(session, arrays, strict)
-        while len(calls) < count and not session._needs_no_python:
-            calls.append(session._exchange(tuple(array[len(calls), ...] for array in arrays), strict))
-            session._get_ready()
-        if calls and len(calls) == count:
-            return stacked(session, calls)
-        if not count:
-            return [np.empty((0, *tensor.shape), tensor.dtype) for tensor in session._outputs]
-        rest = _natively(session, [array[len(calls) :] for array in arrays], count - len(calls))
-        if not calls:
-            return rest
-        head = stacked(session, [*calls, [array[0, ...] for array in rest]])
-        return [np.concatenate([first, array[1:]]) for first, array in zip(head, rest, strict=True)]
+        context.start_call()
+        context.keeps_deadline = True
+        try:
+            return _row_by_row(session, arrays, count, strict)
+        finally:
+            context.keeps_deadline = False

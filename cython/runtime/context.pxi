@@ -6,6 +6,7 @@ cdef class Context:
     cdef readonly int threads
     cdef readonly double timeout  # in seconds; zero is none
     cdef double deadline
+    cdef public bint keeps_deadline  # while several calls count as one
     cdef Team* team
     cdef int generation
 
@@ -25,7 +26,7 @@ cdef class Context:
         return self.team
 
     cpdef start_call(self):
-        if self.timeout:
+        if self.timeout and not self.keeps_deadline:
             self.deadline = platform.seconds_now() + self.timeout
 
     cpdef look_up(self):
