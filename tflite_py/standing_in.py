@@ -6,6 +6,7 @@ import importlib
 import importlib.machinery
 import importlib.util
 import sys
+import warnings
 from types import ModuleType
 
 from tflite_py import interpreter
@@ -32,7 +33,9 @@ def install_as_litert(tensorflow: bool = False) -> None:
     """
     for name in ("tflite_runtime", "ai_edge_litert"):
         if name in sys.modules or importlib.util.find_spec(name):
-            importlib.import_module(name)  # its other modules stay usable
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # they are about a runtime that will not run
+                importlib.import_module(name)  # its other modules stay usable
         else:
             _package(name)
         _register(f"{name}.interpreter", interpreter)
