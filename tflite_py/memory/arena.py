@@ -48,7 +48,7 @@ def lay_out(uses: Sequence[Sequence[B]]) -> tuple[dict[B, Block], int]:
     for _ in range(min(_MOST_TRIES, _BUFFERS_IN_ALL_TRIES // (len(order) + 1))):
         if best[1] <= enough:
             break
-        order.sort(key=lambda buffer: blocks[buffer].offset + sizes[buffer] <= enough)  # noqa: B023
+        order.sort(key=lambda buffer: blocks[buffer].offset + sizes[buffer] <= enough)
         blocks, arena_bytes = _first_fit(order, sizes, lifetimes, len(uses))
         if arena_bytes < best[1]:
             best = blocks, arena_bytes
