@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from tflite_py.tasks.linear import Arithmetic, Weights, dense, dequantized
 from tflite_py.tasks.quantized import scale, stored_in, zero_point
 from tflite_py.tasks.reduction import Fold, mean, reduce
 from tflite_py.tasks.strided import View
-from tflite_py.tasks.tables import exponent_of, gemmlowp_16, logistic_16, tanh_16
+from tflite_py.tasks.tables import exponent_of, gemmlowp_16, interpolated_16
 from tflite_py.tasks.term import Term
 from tflite_py.tasks.work import Work
 from tflite_py.tensor_type import INT8, INT16, INT32, INT64, Quantization
@@ -209,16 +208,14 @@ class MicroCell(Cell):
     def advance(self, work: Work, projected: Value, states: list[Value]) -> list[Value]:
         (hidden, memory), exponent = states, _memory_exponent(*states)
         sums = Term.of(self._layer(work, hidden, self.recurrent)).wide() + Term.of(projected).wide()
-        gates = work.compute(sums.clamp(*INT16.limits) * 3, projected.shape)
-        curves: dict[int, Callable[[Term], Term]] = dict.fromkeys(GATES, logistic_16) | {CELL: tanh_16}
-        opened = {gate: Term.of(work.compute(curves[gate](self.gate(gates, gate)), self.shape)) for gate in GATES}
+        gates = work.compute(sums.clamp(*INT16.limits), projected.shape)
+        opened = {gate: interpolated_16(self.gate(gates, gate), is_tanh=gate == CELL) for gate in GATES}
         kept = Scale.of(2.0**-15).apply(opened[FORGET] * Term.of(memory).wide()).clamp(*INT16.limits)
         fresh = Scale.of(2.0**-30 / float(scale(memory))).apply(opened[INPUT] * opened[CELL]).clamp(*INT16.limits)
         limit = _in_steps(self.op.options["cell_clip"], memory)
         memory = work.compute(
             (kept + fresh).narrow(INT16, 0, (-limit, limit) if limit else None), memory.like(self.shape)
         )
-        tripled, shift = Term.of(memory).wide() * 3, 12 + exponent
-        squashed = tanh_16(tripled << shift if shift >= 0 else (tripled + (1 << -shift - 1)) >> -shift)
+        squashed = interpolated_16(Term.of(memory).wide(), True, 15 + exponent)
         steps = Scale.of(2.0**-30 / float(scale(hidden))).apply(opened[OUTPUT] * squashed)
         return [work.compute(steps.narrow(hidden.element, zero_point(hidden)), hidden.like(self.shape)), memory]

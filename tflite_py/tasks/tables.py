@@ -97,12 +97,28 @@ def exponent_of(scale: float) -> int | None:
     return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
 
 
+def _gemmlowp(x: Term, is_tanh: bool, integer_bits: int) -> Term:
+    return (SHORT.tanh if is_tanh else SHORT.logistic)(x, integer_bits)
+
+
+def _interpolated(x: Term, is_tanh: bool, integer_bits: int) -> Term:
+    shift = integer_bits - 3
+    return (tanh_16 if is_tanh else logistic_16)(
+        x * 3 << shift if shift >= 0 else (x * 3 + (1 << -shift - 1)) >> -shift
+    )
+
+
 @cache
-def _gemmlowp_table(is_tanh: bool, integer_bits: int) -> Value:
+def _of_every_word(curve: Callable[[Term, bool, int], Term], is_tanh: bool, integer_bits: int) -> Value:
     every = Term.of(Value.counting(65536)) - 32768
-    return Work().compute((SHORT.tanh if is_tanh else SHORT.logistic)(every, integer_bits), Value(INT32, (65536,)))
+    return Work().compute(curve(every, is_tanh, integer_bits), Value(INT32, (65536,)))
 
 
 def gemmlowp_16(x: Term, is_tanh: bool, integer_bits: int = 3) -> Term:
     """The logistic function or tanh, to Q0, as LiteRT's integer LSTM has them."""
-    return (x + 32768).take(_gemmlowp_table(is_tanh, integer_bits))
+    return (x + 32768).take(_of_every_word(_gemmlowp, is_tanh, integer_bits))
+
+
+def interpolated_16(x: Term, is_tanh: bool, integer_bits: int = 3) -> Term:
+    """The same, as TFLite Micro's has them."""
+    return (x + 32768).take(_of_every_word(_interpolated, is_tanh, integer_bits))
