@@ -123,3 +123,12 @@ def test_a_scan_through_python_has_one_timeout():
     net = Interpreter(builder.build(), timeout=0.2)
     with pytest.raises(tflite_py.Error, match="timeout"):
         net.scan(np.broadcast_to(np.float32(1), (10**8, 1)))
+
+
+def test_a_batch_that_does_not_fit_is_not_planned_again(monkeypatch):
+    builder = Builder()
+    builder.output("y", -builder.input("x", [1000]))
+    net, rows = Interpreter(builder.build(), memory_limit=30_000), np.ones((200, 1000), np.float32)
+    net.scan(rows)
+    monkeypatch.delattr("tflite_py.model.plan")
+    np.testing.assert_array_equal(net.scan(rows), -rows)

@@ -155,7 +155,8 @@ class Session(Frame):
             return None
         entry, model = self._entry(settings), self._model
         try:
-            plan = None if entry in model._unbatchable else model._plan(entry, self._check_memory)
+            # It is checked once it is cached, or one that does not fit would be planned again on every call.
+            plan = None if entry in model._unbatchable else model._plan(entry, check_memory=lambda _: None)
             self._environment.check_memory(plan.memory_bytes if plan else 0)
         except NotBatchable:
             model._unbatchable = {entry, *list(model._unbatchable)[:16]}
