@@ -62,9 +62,9 @@ def range_(op: Site) -> Lowering:
     output = op.output((count,), element)
 
     def lower(work: Work) -> None:
-        if count:  # floats are added up one by one, as the reference does it
-            steps = work.join([View.of(op.input(0), (1,)), View.of(op.input(2), ()).broadcast((count - 1,))], 0)
-            work.reshape(running_sum(work, steps, 0), output)
+        """Floats are added up one by one, as the reference does it."""
+        steps = work.join([View.of(op.input(0), (1,)), View.of(op.input(2), ()).broadcast((count - 1,))], 0)
+        work.reshape(running_sum(work, steps, 0), output)
 
     return lower
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tflite_py.graph.value import Value
 from tflite_py.tasks.fixed_point import Scale
-from tflite_py.tasks.quantized import scale, zero_point
+from tflite_py.tasks.quantized import extreme_flip, scale, zero_point
 from tflite_py.tasks.term import Table, Term
 
 BYTE_HEADROOM = 20  # the bits by which the reference shifts the terms of a sum
@@ -58,5 +58,4 @@ def byte_product(left: Value, right: Value, output: Value, limits: tuple[float, 
 
 
 def byte_extreme(left: Term, right: Term, is_maximum: bool) -> Term:
-    flip = (0x80 if left.element.kind == "i" else 0) ^ (0 if is_maximum else 0xFF)
-    return Term(left.element, "choose_bytes", (left, right), (flip,))
+    return Term(left.element, "choose_bytes", (left, right), (extreme_flip(left.element, is_maximum),))

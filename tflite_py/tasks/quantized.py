@@ -11,7 +11,7 @@ from tflite_py import kernels
 from tflite_py.graph.value import Value
 from tflite_py.tasks.fixed_point import split_multipliers
 from tflite_py.tasks.term import Term
-from tflite_py.tensor_type import FLOAT32, Shape
+from tflite_py.tensor_type import FLOAT32, ElementType, Shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -95,3 +95,8 @@ class Requantization(NamedTuple):
         table = np.empty((reals.size // lanes, 2, lanes), np.int32)
         table[:, 0], table[:, 1] = multipliers.reshape(-1, lanes), (exponents - (multipliers == 0)).reshape(-1, lanes)
         return Value.of(table), _TWICE if table[:, 1].max() >= 0 else _TWICE_RECTIFIED if is_rectified else _TWICE_RIGHT
+
+
+def extreme_flip(element: ElementType, is_maximum: bool) -> int:
+    """What to xor bytes with, so that the one that is wanted is the largest unsigned one."""
+    return (0x80 if element.kind == "i" else 0) ^ (0 if is_maximum else 0xFF)

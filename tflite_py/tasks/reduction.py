@@ -12,9 +12,10 @@ from tflite_py import kernels
 from tflite_py.graph.shapes import with_size
 from tflite_py.graph.value import Value
 from tflite_py.tasks.general import Call
+from tflite_py.tasks.quantized import extreme_flip
 from tflite_py.tasks.strided import View
 from tflite_py.tasks.work import Work
-from tflite_py.tensor_type import BOOL, BYTES, FLOAT32, FLOAT64, INT8, INT32, INT64, ElementType, Shape
+from tflite_py.tensor_type import BOOL, BYTES, FLOAT32, FLOAT64, INT32, INT64, ElementType, Shape
 
 NUMBERS = (FLOAT32, FLOAT64, INT32, INT64)
 _RUNNING_SUM, _ARG_MAX, _ARG_MIN, _TOP, _SEARCH = range(5)
@@ -54,7 +55,7 @@ def reduce(work: Work, source: Value, axes: Collection[int], fold: Fold, divisor
     output = Value(source.element, reduced_shape(source.shape, axes))
     source, count, inner = gathered(work, source, axes)
     if source.element in BYTES:
-        flip = (0x80 if source.element is INT8 else 0) ^ (0xFF if fold is Fold.MINIMUM else 0)
+        flip = extreme_flip(source.element, fold is Fold.MAXIMUM)
         kernel = kernels.reduction.extreme_bytes(count=count, inner=inner, flip=flip)
     else:
         number = NUMBERS.index(source.element)
