@@ -18,6 +18,7 @@ kernels = [
   'fourier.pyx',
   'indexing.pyx',
   'instructions.pyx.tp',
+  'matrix_vector.pyx',
   'ordering.pyx',
   'packing.pyx',
   'pooling.pyx',

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tflite_py._native import fourier as fourier
     from tflite_py._native import indexing as indexing
     from tflite_py._native import instructions as instructions
+    from tflite_py._native import matrix_vector as matrix_vector
     from tflite_py._native import ordering as ordering
     from tflite_py._native import packing as packing
     from tflite_py._native import pooling as pooling

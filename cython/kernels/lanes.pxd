@@ -1,5 +1,7 @@
 # Stores that stop at the end of an array, and folds across a vector.
 
+from libc.stdint cimport int32_t
+
 cimport simd.vector as v
 
 
@@ -78,6 +80,21 @@ cdef inline v.f32 fold_lanes(v.f32 x, const Fold fold) noexcept nogil:
         x = combine(x, v.f32_swap(x, 4), fold)
     x = combine(x, v.f32_swap(x, 2), fold)
     return combine(x, v.f32_swap(x, 1), fold)
+
+
+cdef inline v.i32 _add_swapped(v.i32 x, const int distance) noexcept nogil:
+    return v.i32_add(x, v.f32_bits(v.f32_swap(v.f32_from_bits(x), distance))) if distance < v.LANES else x
+
+
+cdef inline v.i32 sum_lanes(v.i32 x) noexcept nogil:
+    """The result is in every lane."""
+    return _add_swapped(_add_swapped(_add_swapped(_add_swapped(x, 8), 4), 2), 1)
+
+
+cdef inline int32_t first_integer(v.i32 x) noexcept nogil:
+    cdef int32_t[v.LANES] lanes
+    v.i32_store(lanes, x)
+    return lanes[0]
 
 
 cdef inline void _zip_all(v.f32* rows) noexcept nogil:

@@ -4,9 +4,10 @@ from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from kernels.lanes cimport transpose
+from kernels.product cimport line_bytes
 from kernels.quantized cimport Bytes, byte_value, staged_zero_point
 from kernels.requantize cimport QUAD
-from kernels.tile cimport PANEL_CHANNELS
+from kernels.tile cimport GROUP_BYTES, PANEL_CHANNELS
 from runtime.kernel cimport DONE, Outcome, bind, ceil_divide
 cimport simd.vector as v
 
@@ -32,6 +33,13 @@ cdef struct ByteWeights:
     Weights shape
     Bytes input
     Bytes weights
+
+
+cdef struct Windows:
+    ByteWeights each
+    Py_ssize_t joined      # see depthwise_bytes.pyx
+    Py_ssize_t phases
+    Py_ssize_t phase_rows  # how far down the second phase's window lies
 
 
 cdef inline Py_ssize_t _padded(Py_ssize_t channels) noexcept nogil:
@@ -113,42 +121,72 @@ cdef inline Py_ssize_t _byte_channel_size(const Weights* shape) noexcept nogil:
     return sizeof(int32_t) + shape.run_count * _run_groups(shape) * v.DOT_GROUP
 
 
-cdef char* _offset_panel(const ByteWeights* p, char* panel) noexcept nogil:
-    """One vector of channels whose every weight is the zero point."""
-    cdef Py_ssize_t _, member, lane
-    panel += v.VECTOR_BYTES
-    for _ in range(p.shape.run_count):
-        for member in range(p.shape.run_length):
-            for lane in range(v.LANES):
-                panel[(member // v.DOT_GROUP * v.LANES + lane) * v.DOT_GROUP + member % v.DOT_GROUP] = (
-                    _signed_zero_point(p.weights))
-        panel += _run_groups(&p.shape) * v.LANES * v.DOT_GROUP
-    return panel
+cdef inline Py_ssize_t _line_size(const Weights* shape) noexcept nogil:
+    return line_bytes(_run_groups(shape) * GROUP_BYTES)
+
+
+cdef inline Py_ssize_t _offset_size(const ByteWeights* p) noexcept nogil:
+    return _line_size(&p.shape) if _signed_zero_point(p.weights) else 0
+
+
+cdef char* _pack_offset(const ByteWeights* p, char* packed) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(p.shape.run_length if _offset_size(p) else 0):
+        (<v.dot_member*>packed)[i] = _signed_zero_point(p.weights)
+    return packed + _offset_size(p)
+
+
+cdef inline char _weight_flip(const ByteWeights* p) noexcept nogil:
+    return 0 if p.weights.is_signed else -128
+
+
+cdef int32_t _channel_bias(const ByteWeights* p, char** operands, Py_ssize_t channel) noexcept nogil:
+    cdef Py_ssize_t row = p.shape.run_count * p.shape.run_length, i
+    cdef const char* source = operands[WEIGHTS] + channel * row
+    cdef char flip = _weight_flip(p)
+    cdef uint32_t total = 0
+    for i in range(row):
+        total += <int8_t>(source[i] ^ flip)
+    return _folded_bias((<int32_t*>operands[BIAS])[channel], total - row * _signed_zero_point(p.weights), p.input)
+
+
+cdef Py_ssize_t _byte_lines_size(const ByteWeights* p) noexcept nogil:
+    return _offset_size(p) + v.VECTOR_BYTES + p.shape.channels * _line_size(&p.shape)
+
+
+cdef Outcome _byte_lines(const void* params, char** operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
+    """Of one run, and at most a vector of channels: their biases, then a line for each."""
+    cdef const ByteWeights* p = <const ByteWeights*>params
+    cdef Py_ssize_t length = p.shape.run_length, channel, i
+    cdef const char* source = operands[WEIGHTS]
+    cdef char flip = _weight_flip(p)
+    cdef v.dot_member* line
+    memset(operands[PACKED], 0, _byte_lines_size(p))
+    cdef char* biases = _pack_offset(p, operands[PACKED])
+    for channel in range(p.shape.channels):
+        (<int32_t*>biases)[channel] = _channel_bias(p, operands, channel)
+        line = <v.dot_member*>(biases + v.VECTOR_BYTES + channel * _line_size(&p.shape))
+        for i in range(length):
+            line[i] = <int8_t>(source[channel * length + i] ^ flip)
+    return DONE
 
 
 cdef Py_ssize_t _byte_panels_size(const ByteWeights* p) noexcept nogil:
-    cdef Py_ssize_t channels = _padded(p.shape.channels) + (v.LANES if _signed_zero_point(p.weights) else 0)
-    return channels * _byte_channel_size(&p.shape)
+    return _offset_size(p) + _padded(p.shape.channels) * _byte_channel_size(&p.shape)
 
 
 cdef Outcome _byte_panels(const void* params, char** operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
     cdef const ByteWeights* p = <const ByteWeights*>params
-    cdef Py_ssize_t row = p.shape.run_count * p.shape.run_length, channel = 0, count, width, lane, i, run
-    cdef uint32_t flip = 0 if p.weights.is_signed else 0x80808080U, total
+    cdef Py_ssize_t row = p.shape.run_count * p.shape.run_length, channel = 0, count, width, lane, run
+    cdef uint32_t flip = 0 if p.weights.is_signed else 0x80808080U
     cdef const char* source
-    cdef char* panel = operands[PACKED]
-    memset(panel, 0, _byte_panels_size(p))
-    if _signed_zero_point(p.weights):
-        panel = _offset_panel(p, panel)
+    memset(operands[PACKED], 0, _byte_panels_size(p))
+    cdef char* panel = _pack_offset(p, operands[PACKED])
     while channel < p.shape.channels:
         count = min(<Py_ssize_t>PANEL_CHANNELS, p.shape.channels - channel)
         width, source = _padded(count), operands[WEIGHTS] + channel * row
         for lane in range(count):
-            total = 0
-            for i in range(row):
-                total += <int8_t>(source[lane * row + i] ^ <char>flip)
-            (<int32_t*>panel)[lane] = _folded_bias((<int32_t*>operands[BIAS])[channel + lane],
-                                                   total - row * _signed_zero_point(p.weights), p.input)
+            (<int32_t*>panel)[lane] = _channel_bias(p, operands, channel + lane)
         panel += width * sizeof(int32_t)
         for run in range(p.shape.run_count):
             _interleave(panel, width, source + run * p.shape.run_length, row, count, p.shape.run_length, flip,
@@ -165,38 +203,55 @@ cdef Py_ssize_t _passes(Bytes weights) noexcept nogil:
     return 3 if _signed_zero_point(weights) == -128 else 2
 
 
-cdef Py_ssize_t _window_vectors(const ByteWeights* p) noexcept nogil:
-    return 4 * (1 + _passes(p.weights) * ceil_divide(p.shape.run_count, v.DOT_GROUP) * p.shape.run_length)
+cdef Py_ssize_t _pass_vectors(const Weights* shape) noexcept nogil:
+    return 4 * ceil_divide(shape.run_count, v.DOT_GROUP) * shape.run_length
 
 
-cdef void _pack_window(const ByteWeights* p, const uint8_t* weights, int32_t bias, v.i32* packed,
-                       int lane) noexcept nogil:
-    cdef Py_ssize_t rows = p.shape.run_count, groups = ceil_divide(rows, v.DOT_GROUP), passes = _passes(p.weights)
-    cdef Py_ssize_t columns = p.shape.run_length, total = 0, row, column, turn
-    cdef int32_t weight, piece
-    cdef v.dot_member* members
-    for row in range(rows):
+cdef Py_ssize_t _quad_vectors(const Windows* p) noexcept nogil:
+    return 5 + p.phases * _passes(p.each.weights) * _pass_vectors(&p.each.shape)
+
+
+cdef Py_ssize_t _windows_size(const Windows* p) noexcept nogil:
+    return ceil_divide(p.joined * p.each.shape.channels, QUAD) * _quad_vectors(p) * v.VECTOR_BYTES
+
+
+cdef int32_t _pack_window(const Windows* p, const uint8_t* weights, int32_t bias, v.i32* packed,
+                          int lane) noexcept nogil:
+    """Returns how many passes it needs."""
+    cdef Py_ssize_t columns = p.each.shape.run_length, most_passes = _passes(p.each.weights), total = 0
+    cdef Py_ssize_t pass_vectors = _pass_vectors(&p.each.shape), row, column, phase, shifted
+    cdef int32_t weight, piece, turn, passes = 1
+    cdef v.i32* vector
+    for row in range(p.each.shape.run_count):
         for column in range(columns):
-            weight = byte_value(weights[0], p.weights) - p.weights.zero_point
-            weights += p.shape.channels
+            weight, turn = byte_value(weights[0], p.each.weights) - p.each.weights.zero_point, 0
+            weights += p.each.shape.channels
             total += weight
-            for turn in range(passes):
-                piece = weight if passes == 1 else max(-128, min(weight, 127))
-                weight -= piece
-                members = <v.dot_member*>&packed[4 + 4 * ((turn * groups + row // v.DOT_GROUP) * columns + column)]
-                members[v.dot_position(lane, row % v.DOT_GROUP)] = piece
-    (<int32_t*>packed)[lane] = _folded_bias(bias, total, p.input)
+            while weight:
+                piece = weight if most_passes == 1 else max(-128, min(weight, 127))
+                for phase in range(p.phases):
+                    shifted = row + phase * p.phase_rows
+                    vector = packed + 4 + (phase * most_passes + turn) * pass_vectors
+                    vector += 4 * (shifted // v.DOT_GROUP * columns + column)
+                    (<v.dot_member*>vector)[v.dot_position(lane, shifted % v.DOT_GROUP)] = piece
+                weight, turn = weight - piece, turn + 1
+            passes = max(passes, turn)
+    (<int32_t*>packed)[lane] = _folded_bias(bias, total, p.each.input)
+    return passes
 
 
 cdef Outcome _byte_windows(const void* params, char** operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
-    """For each four vectors of channels: their biases, then their weights as [pass, group of rows, column]."""
-    cdef const ByteWeights* p = <const ByteWeights*>params
-    cdef v.i32* packed = <v.i32*>operands[PACKED]
-    cdef Py_ssize_t vectors = _window_vectors(p), channel
-    memset(packed, 0, ceil_divide(p.shape.channels, QUAD) * vectors * v.VECTOR_BYTES)
-    for channel in range(p.shape.channels):
-        _pack_window(p, <const uint8_t*>operands[WEIGHTS] + channel, (<const int32_t*>operands[BIAS])[channel],
-                     packed + channel // QUAD * vectors + channel % QUAD // v.LANES, channel % v.LANES)
+    """For each four vectors of channels: a vector that starts with the number of passes that they need, their
+    biases, and their weights as [phase, pass, group of rows, column]."""
+    cdef const Windows* p = <const Windows*>params
+    cdef Py_ssize_t channel, own
+    cdef v.i32* quad
+    memset(operands[PACKED], 0, _windows_size(p))
+    for channel in range(p.joined * p.each.shape.channels):
+        quad, own = <v.i32*>operands[PACKED] + channel // QUAD * _quad_vectors(p), channel % p.each.shape.channels
+        (<int32_t*>quad)[0] = max((<int32_t*>quad)[0], _pack_window(
+            p, <const uint8_t*>operands[WEIGHTS] + own, (<const int32_t*>operands[BIAS])[own],
+            quad + 1 + channel % QUAD // v.LANES, channel % v.LANES))
     return DONE
 
 
@@ -207,20 +262,22 @@ def float_panels(**fields):
     return bind(_float_panels, &params, sizeof(params)), size
 
 
-def byte_panels(**fields):
-    """The kernel, the size of what it writes, and whether that starts with a panel for the zero point."""
+def byte_matrix(bint is_in_lines, **fields):
+    """The kernel, the size of what it writes, and whether that starts with a line of the zero point."""
     cdef ByteWeights params = fields
-    has_offset = _signed_zero_point(params.weights) != 0
-    return bind(_byte_panels, &params, sizeof(params)), _byte_panels_size(&params), has_offset
+    if is_in_lines:
+        return bind(_byte_lines, &params, sizeof(params)), _byte_lines_size(&params), _offset_size(&params) > 0
+    return bind(_byte_panels, &params, sizeof(params)), _byte_panels_size(&params), _offset_size(&params) > 0
 
 
 def byte_windows(**fields):
-    """The kernel, the size of what it writes, and how many times the window is to be walked."""
-    cdef ByteWeights params = fields
-    size = ceil_divide(params.shape.channels, QUAD) * _window_vectors(&params) * v.VECTOR_BYTES
-    return bind(_byte_windows, &params, sizeof(params)), size, _passes(params.weights)
+    """The kernel, the size of what it writes, and the most times that the window may have to be walked."""
+    cdef Windows params = fields
+    return bind(_byte_windows, &params, sizeof(params)), _windows_size(&params), _passes(params.each.weights)
 
 
 LANES = v.LANES
+CHANNELS_PER_PANEL = PANEL_CHANNELS
+CAN_ROUND_DOWN = v.CAN_ROUND_DOWN
 DOT_GROUP = v.DOT_GROUP
 STAGED_SHIFT = staged_zero_point(Bytes(0, True))  # what staging adds to an int8

@@ -1,7 +1,7 @@
 """Folds over the middle axis of [outer, count, inner]. A unit is one position of the outer axis."""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from kernels.lanes cimport (
     MAXIMUM,
@@ -10,12 +10,14 @@ from kernels.lanes cimport (
     SUM,
     Fold,
     combine,
+    first_integer,
     first_lane,
     first_lanes,
     fold_lanes,
     load_floats,
     store_bytes,
     store_floats,
+    sum_lanes,
 )
 from kernels.numbers cimport FLOAT32, FLOAT64, INT32, Number, combine_numbers, number_t
 from kernels.quantized cimport Bytes
@@ -143,15 +145,10 @@ cdef Outcome _reduce(const void* params, char** operands, Py_ssize_t first, Py_s
 cdef inline int32_t _sum_run(const uint8_t* input, Py_ssize_t count, v.i32 flip) noexcept nogil:
     cdef Py_ssize_t whole = count - count % v.LANES, at = 0
     cdef v.i32 total = v.i32_and(v.i32_xor(v.i32_from_u8(input + whole), flip), first_lanes(count - whole))
-    cdef uint32_t[v.LANES] lanes
-    cdef uint32_t result = 0
     while at < whole:
         total = v.i32_add(total, v.i32_xor(v.i32_from_u8(input + at), flip))
         at += v.LANES
-    v.i32_store(lanes, total)
-    for at in range(v.LANES):
-        result += lanes[at]
-    return result
+    return first_integer(sum_lanes(total))
 
 
 cdef inline void _store_sums(const ByteSum* p, char* output, v.i32 a, v.i32 b, Py_ssize_t count) noexcept nogil:

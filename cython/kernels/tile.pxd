@@ -14,7 +14,6 @@ cdef enum:
     CACHE_LINE = 64
     MAX_TILE_PIXELS = 8  # each takes an address register
     PANEL_CHANNELS = v.TILE_VECTORS * v.LANES
-    PARTIAL_SUMS = 4     # enough independent chains for a lone pixel to hide the latency of a multiply-add
 
 
 ctypedef fused sums_t:
@@ -33,6 +32,10 @@ cdef inline int tile_pixels(const int vectors) noexcept nogil:
     return min(<int>MAX_TILE_PIXELS, <int>v.TILE_SUMS // vectors)
 
 
+cdef inline int panel_vectors(Py_ssize_t channels) noexcept nogil:
+    return min(<size_t>v.TILE_VECTORS, <size_t>(channels + v.LANES - 1) // v.LANES)
+
+
 cdef inline Py_ssize_t weight_bytes(const sums_t* _kind) noexcept nogil:
     """The size of one group's weights for one vector of channels."""
     if sums_t is v.f32:
@@ -41,7 +44,7 @@ cdef inline Py_ssize_t weight_bytes(const sums_t* _kind) noexcept nogil:
         return v.LANES * v.DOT_GROUP
 
 
-cdef inline void _load_weights(sums_t* weights, const char* panel, const int vectors) noexcept nogil:
+cdef inline void load_weights(sums_t* weights, const char* panel, const int vectors) noexcept nogil:
     cdef int vector
     for vector in range(vectors):
         if sums_t is v.f32:
@@ -50,8 +53,8 @@ cdef inline void _load_weights(sums_t* weights, const char* panel, const int vec
             weights[vector] = v.dot_weights(panel + vector * weight_bytes(weights))
 
 
-cdef inline void _multiply_add(sums_t* sums, const char* group, const sums_t* weights,
-                               const int vectors) noexcept nogil:
+cdef inline void multiply_add(sums_t* sums, const char* group, const sums_t* weights,
+                              const int vectors) noexcept nogil:
     cdef int vector
     for vector in range(vectors):
         if sums_t is v.f32:
@@ -60,38 +63,13 @@ cdef inline void _multiply_add(sums_t* sums, const char* group, const sums_t* we
             sums[vector] = v.dot_group(sums[vector], group, weights[vector])
 
 
-cdef inline void _multiply_lone_pixel(sums_t* sums, const char* corner, const Runs* runs, const char* panel,
-                                      const int vectors) noexcept nogil:
-    cdef sums_t[v.TILE_VECTORS] weights
-    cdef sums_t[PARTIAL_SUMS * v.TILE_VECTORS] partial
-    cdef const char* group
-    cdef const char* end
-    cdef Py_ssize_t run
-    cdef int chain, vector
-    for vector in range(PARTIAL_SUMS * vectors):
+cdef inline void load_biases(sums_t* sums, const char* biases, const int vectors) noexcept nogil:
+    cdef int vector
+    for vector in range(vectors):
         if sums_t is v.f32:
-            partial[vector] = v.f32_splat(0)
+            sums[vector] = v.f32_load(biases + vector * v.VECTOR_BYTES)
         else:
-            partial[vector] = v.i32_splat(0)
-    for run in range(runs.count):
-        group = corner + runs.offsets[run]
-        end = group + runs.run_bytes
-        while end - group >= PARTIAL_SUMS * GROUP_BYTES:
-            for chain in range(PARTIAL_SUMS):
-                _load_weights(&weights[0], panel, vectors)
-                panel += runs.weight_step
-                _multiply_add(&partial[chain * vectors], group, &weights[0], vectors)
-                group += GROUP_BYTES
-        while group < end:
-            _load_weights(&weights[0], panel, vectors)
-            panel += runs.weight_step
-            _multiply_add(sums, group, &weights[0], vectors)
-            group += GROUP_BYTES
-    for vector in range(PARTIAL_SUMS * vectors):
-        if sums_t is v.f32:
-            sums[vector % vectors] = v.f32_add(sums[vector % vectors], partial[vector])
-        else:
-            sums[vector % vectors] = v.i32_add(sums[vector % vectors], partial[vector])
+            sums[vector] = v.i32_load(biases + vector * v.VECTOR_BYTES)
 
 
 cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* runs, const char* biases,
@@ -103,16 +81,9 @@ cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* r
     """
     cdef sums_t[v.TILE_VECTORS] weights
     cdef Py_ssize_t run, offset, end
-    cdef int pixel, vector
+    cdef int pixel
     for pixel in range(pixels):
-        for vector in range(vectors):
-            if sums_t is v.f32:
-                sums[pixel * vectors + vector] = v.f32_load(biases + vector * v.VECTOR_BYTES)
-            else:
-                sums[pixel * vectors + vector] = v.i32_load(biases + vector * v.VECTOR_BYTES)
-    if pixels == 1:
-        _multiply_lone_pixel(sums, corners[0], runs, panel, vectors)
-        return
+        load_biases(&sums[pixel * vectors], biases, vectors)
     # Bytes are always in panels, and a constant step leaves a register free.
     cdef Py_ssize_t step = runs.weight_step if sums_t is v.f32 else vectors * weight_bytes(sums)
     run = 0
@@ -120,13 +91,13 @@ cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* r
         offset = runs.offsets[run]
         end = offset + runs.run_bytes
         while True:
-            _load_weights(&weights[0], panel, vectors)
+            load_weights(&weights[0], panel, vectors)
             panel += step
             if vectors >= min(3, <int>v.TILE_VECTORS):
                 prefetch(ahead)
                 ahead += CACHE_LINE
             for pixel in range(pixels):
-                _multiply_add(&sums[pixel * vectors], corners[pixel] + offset, &weights[0], vectors)
+                multiply_add(&sums[pixel * vectors], corners[pixel] + offset, &weights[0], vectors)
             offset += GROUP_BYTES
             if offset == end:
                 break

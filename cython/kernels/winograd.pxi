@@ -129,12 +129,12 @@ cdef inline void _multiply_positions(const Winograd* p, char** operands, Product
                                  + channel % p.panel_width)
     cdef int position
     product.runs = Runs(&offset, 1, depth * sizeof(float), p.panel_width * sizeof(float))
-    product.channels = vectors * v.LANES
+    product.to.end_channel = vectors * v.LANES
     for position in range(POSITIONS):
         offset = position * ceil_divide(depth, v.LANES) * v.VECTOR_BYTES
         product.panel = <const char*>(weights + position * depth * p.out_channels)
         product.following = product.panel + depth * p.out_channels * sizeof(float)
-        product.output = operands[TILES] + position * vectors * v.VECTOR_BYTES
+        product.to.output = operands[TILES] + position * vectors * v.VECTOR_BYTES
         _multiply(<v.f32*>NULL, product, vectors)
 
 
@@ -145,24 +145,24 @@ cdef Outcome _convolve_tiles(const void* params, char** operands, Py_ssize_t fir
     cdef Py_ssize_t[BLOCK_PIXELS] ys, xs
     cdef Product product
     cdef int vectors
-    product.corners, product.is_lone, product.biases, product.addend = corners, False, operands[ZEROS], NULL
-    product.output_step, product.low, product.high = p.tile_bytes, -INFINITY, INFINITY
+    product.corners, product.biases, product.to.residual, product.to.channel = corners, operands[ZEROS], NULL, 0
+    product.to.step, product.to.low, product.to.high = p.tile_bytes, -INFINITY, INFINITY
     while first < last:
-        product.pixels = min(last - first, p.block_tiles, <Py_ssize_t>BLOCK_PIXELS)
-        for i in range(product.pixels + MAX_TILE_PIXELS // 2):
-            corners[i] = operands[PATCHES] + min(i, product.pixels - 1) * p.patch_bytes
-        for i in range(product.pixels):
+        product.to.pixels = min(last - first, p.block_tiles, <Py_ssize_t>BLOCK_PIXELS)
+        for i in range(product.to.pixels + MAX_TILE_PIXELS // 2):
+            corners[i] = operands[PATCHES] + min(i, product.to.pixels - 1) * p.patch_bytes
+        for i in range(product.to.pixels):
             ys[i], xs[i] = (first + i) // across * TILE_SIDE, (first + i) % across * TILE_SIDE
             _start_tile(p, operands, ys[i], xs[i], <char*>corners[i])
         channel = 0
         while channel < p.out_channels:
-            vectors = _panel_vectors(p.out_channels - channel)
+            vectors = panel_vectors(p.out_channels - channel)
             _multiply_positions(p, operands, &product, channel, vectors)
-            for i in range(product.pixels):
+            for i in range(product.to.pixels):
                 _finish_tile(p, operands, <const v.f32*>(operands[TILES] + i * p.tile_bytes), ys[i], xs[i], channel,
                              vectors)
             channel += PANEL_CHANNELS
-        first += product.pixels
+        first += product.to.pixels
     return DONE
 
 

@@ -8,6 +8,7 @@
 #define TILE_SUMS 24
 #define DOT_GROUP 4
 #define DOT_UNSIGNED 1
+#define CAN_ROUND_DOWN 1
 #define HAS_MASKED_STORE
 #define HAS_NARROW_STORES
 #include "common.h"
@@ -44,6 +45,10 @@ PRIMITIVE vi32 i32_scale_rounded(vi32 x, const double *scales) {
   return (vi32)join(scale_rounded_half(_mm512_castsi512_si256((mint)x), scales),
                     scale_rounded_half(_mm512_extracti64x4_epi64((mint)x, 1), scales + 8));
 }
+
+#define DOWNWARD (_MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)
+PRIMITIVE vf32 f32_fma_down(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_round_ps(a, b, c, DOWNWARD); }
+PRIMITIVE vi32 f32_floor(vf32 x) { return (vi32)_mm512_cvt_roundps_epi32(x, DOWNWARD); }
 
 PRIMITIVE int i32_any(vi32 mask) { return _mm512_test_epi32_mask((mint)mask, (mint)mask) != 0; }
 

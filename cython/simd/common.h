@@ -61,6 +61,8 @@ PRIMITIVE vi32 i32_splat_from(const void *p) { int32_t x; memcpy(&x, p, 4); retu
 PRIMITIVE vf32 f32_select(vi32 mask, vf32 a, vf32 b) { return (vf32)i32_select(mask, (vi32)a, (vi32)b); }
 PRIMITIVE vu8 u8_xor(vu8 a, vu8 b) { return a ^ b; }
 
+PRIMITIVE ptrdiff_t opaque(ptrdiff_t x) { __asm__("" : "+r"(x)); return x; }
+
 #ifndef HAS_NARROW_STORES
 #define DEFINE_NARROW_STORE(name, scalar)                                      \
   PRIMITIVE void i32_store_##name(void *p, vi32 x) {                           \
@@ -112,6 +114,12 @@ PRIMITIVE void store_part(void *p, vu8 x, ptrdiff_t bytes) {
   STORE_PIECE(32) STORE_PIECE(16) STORE_PIECE(8) STORE_PIECE(4) STORE_PIECE(2) STORE_PIECE(1)
 #undef STORE_PIECE
 }
+#endif
+
+#ifndef CAN_ROUND_DOWN
+#define CAN_ROUND_DOWN 0
+#define f32_fma_down(a, b, c) (__builtin_trap(), c)
+#define f32_floor(x) (__builtin_trap(), (vi32)x)
 #endif
 
 #ifndef HAS_PLANAR_DOT

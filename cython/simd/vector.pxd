@@ -12,6 +12,7 @@ cdef extern from "simd/vector.h" nogil:
         TILE_SUMS     # how many accumulators stay in registers
         DOT_GROUP     # how many products `dot` adds to a lane: 4 of bytes, or 2 of 16-bit words
         DOT_UNSIGNED  # whether `dot` takes its inputs as unsigned
+        CAN_ROUND_DOWN  # whether `f32_fma_down` and `f32_floor` may be called
 
     ctypedef struct f32 "vf32":
         pass
@@ -24,6 +25,8 @@ cdef extern from "simd/vector.h" nogil:
 
     # Stores the first `size` bytes, 0 < size <= VECTOR_BYTES, and touches no others.
     void store_part(void* p, u8 x, Py_ssize_t size)
+
+    Py_ssize_t opaque(Py_ssize_t x)  # x, hidden from the compiler: a loop of that many turns stays a loop
 
     f32 f32_load(const void* p)
     void f32_store(void* p, f32 x)
@@ -48,6 +51,8 @@ cdef extern from "simd/vector.h" nogil:
     f32 f32_from_bits(i32 x)
     f32 f32_from_i32(i32 x)
     i32 f32_truncate(f32 x)           # x must be in range
+    f32 f32_fma_down(f32 a, f32 b, f32 c)  # rounded towards minus infinity
+    i32 f32_floor(f32 x)
 
     # Arithmetic wraps, and shift counts are from 0 to 31.
     i32 i32_load(const void* p)

@@ -1,4 +1,4 @@
 CHANNEL_MULTIPLE: int
-VECTORS_PER_BLOCK: int
+PIXELS_PER_BLOCK: int
 
-def convolve(**fields: object) -> bytes: ...
+def convolve(is_column: bool, **fields: object) -> bytes: ...

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import copy
 
-import numpy as np
-
 from tflite_py import kernels
 from tflite_py.tasks.control import Guarded
 from tflite_py.tasks.convolution import Convolution, cost_in_lines
@@ -65,9 +63,6 @@ def _widened(task: Convolution) -> Task | None:
     wide.window = task.window._replace(
         x=x._replace(outputs=x.outputs // pixels, taps=x.extent(pixels), stride=pixels * x.stride)
     )
-    if task.requantization:
-        multipliers = np.tile(np.broadcast_to(task.requantization.multipliers, channels), pixels)
-        wide.requantization = task.requantization._replace(multipliers=multipliers)
     return None if work.tasks else wide
 
 

@@ -10,6 +10,7 @@ from tflite_py import kernels
 from tflite_py.graph.value import Value
 from tflite_py.tasks.batch import Batch
 from tflite_py.tasks.filtering import NOTHING, Filter, band_rows
+from tflite_py.tasks.quantized import byte_fields
 from tflite_py.tasks.task import Operand, Step, Task, each_image, whole
 from tflite_py.tasks.window import Axis, Window
 from tflite_py.tensor_type import INT32
@@ -80,29 +81,31 @@ class Convolution(Filter):
         window, batch = self._simplest_window()
         y, x, channels = window
         group = 1 if self.is_float else kernels.packing.DOT_GROUP
-        pixel_bytes = channels * _GROUP_BYTES // group
-        row_bytes = x.padded_size * pixel_bytes
-        run_offsets, run_pixels = _runs(window, pixel_bytes)
-        out_channels = self.out_channels
-
-        band = scratch_bytes = 0
-        if not self.is_float or (y.padded_size, x.padded_size) != (y.size, x.size):
-            block = kernels.convolution.PIXELS_PER_BLOCK
-            band = band_rows(y, row_bytes, -(-block // x.outputs), block if x.outputs == 1 else 1)
-            scratch_bytes = y.extent(band) * row_bytes + x.padding * pixel_bytes + _WIDEST_VECTOR_BYTES
-        geometry = {
-            "window": window.fields(),
-            "out_channels": out_channels,
-            "run_count": len(run_offsets),
-            "run_bytes": -(-run_pixels * channels // group) * _GROUP_BYTES,
-            "band_rows": band,
-            "staged_width": x.padded_size,
-            "is_by_panels": batch == 1 and self._has_few_pixels,
-        }
-        shape = {"channels": out_channels, "run_count": len(run_offsets), "run_length": run_pixels * channels}
+        run_offsets, run_pixels = _runs(window, channels * _GROUP_BYTES // group)
+        shape = {"channels": self.out_channels, "run_count": len(run_offsets), "run_length": run_pixels * channels}
+        run_bytes = -(-run_pixels * channels // group) * _GROUP_BYTES
+        is_vector = y.outputs == x.outputs == len(run_offsets) == 1 and not window.is_padded
+        layout = self._float_layout(shape, y.outputs * x.outputs) if self.is_float else _byte_layout(shape, is_vector)
         copies = batch if self.has_weights_per_image else 1
-        prepare = self._floats if self.is_float else self._bytes
-        kernel, weights, scales, packing = prepare(geometry, shape, copies, y.outputs * x.outputs)
+        weights, has_offset, packing = self._weights(layout, shape, copies)
+        scales, arithmetic = self._arithmetic(layout, has_offset)
+
+        is_by_panels = batch == 1 and self._has_few_pixels and layout != _LINES
+        if is_vector and not (self.is_float and layout == _LINES):
+            kernel = kernels.matrix_vector.multiply(self.is_float, arithmetic=arithmetic, run_bytes=run_bytes)
+            scratch_bytes, is_by_panels = 0 if self.is_float else run_bytes + _WIDEST_VECTOR_BYTES, True
+        else:
+            band, scratch_bytes = self._staging(window, channels * _GROUP_BYTES // group)
+            kernel = kernels.convolution.convolve(
+                self.is_float,
+                arithmetic=arithmetic,
+                window=window.fields(),
+                run_count=len(run_offsets),
+                run_bytes=run_bytes,
+                band_rows=band,
+                staged_width=x.padded_size,
+                is_by_panels=is_by_panels,
+            )
         has_own_bias = weights is self.inputs[1] or self.scaling
         operands = [
             each_image(self.inputs[0], batch),
@@ -115,14 +118,26 @@ class Convolution(Filter):
         ]
         products = self.output.size * len(run_offsets) * run_pixels * channels
         cost = products // (28 * group) + self.output.size // 4 + weights.nbytes // 16
-        units = -(-out_channels // kernels.convolution.CHANNELS_PER_PANEL) if geometry["is_by_panels"] else y.outputs
+        units = -(-self.out_channels // kernels.packing.CHANNELS_PER_PANEL) if is_by_panels else y.outputs
         return [*packing, Step(kernel, operands, 0, units, batch, cost=cost)]
+
+    def _staging(self, window: Window, pixel_bytes: int) -> tuple[int, int]:
+        """How many output rows are staged at a time, and in how many bytes. None are, if the input will do."""
+        y, x, channels = window
+        is_dot_input = pixel_bytes == channels and (self.inputs[0].element.kind == "i") != bool(
+            kernels.packing.STAGED_SHIFT
+        )
+        if (self.is_float or is_dot_input) and not window.is_padded:
+            return 0, 0
+        block, row_bytes = kernels.convolution.PIXELS_PER_BLOCK, x.padded_size * pixel_bytes
+        band = band_rows(y, row_bytes, -(-block // x.outputs), block if x.outputs == 1 else 1)
+        return band, y.extent(band) * row_bytes + x.padding * pixel_bytes + _WIDEST_VECTOR_BYTES
 
     @property
     def float_output(self) -> dict[str, Any]:
         return {"low": self.low, "high": self.high, "has_residual": bool(self.residual)}
 
-    def _layout(self, shape: dict[str, int], pixels: int) -> int:
+    def _float_layout(self, shape: dict[str, int], pixels: int) -> int:
         if self.has_weights_in_columns:
             return _COLUMNS
         lanes = kernels.packing.LANES
@@ -141,38 +156,36 @@ class Convolution(Filter):
     def batch_per_packing(self) -> int:
         return 1 if self.has_weights_per_image else self._simplest_window()[1]
 
-    def _floats(
-        self, geometry: dict[str, Any], shape: dict[str, int], copies: int, pixels: int
-    ) -> tuple[bytes, Value, Value, list[Step]]:
-        """The kernel, the weights as it reads them, its scales, and any steps that must come first."""
-        layout = self._layout(shape, pixels)
-        geometry["is_by_panels"] &= layout != _LINES
-        kernel = kernels.convolution.floats(geometry=geometry, layout=layout, output=self.float_output)
-        if layout != _PANELS:
-            return kernel, self.inputs[1], NOTHING, []
-        packed, packing = self._packed(*kernels.packing.float_panels(**shape), self.inputs[2], copies)
-        return kernel, packed, NOTHING, packing
-
-    def _bytes(
-        self, geometry: dict[str, Any], shape: dict[str, int], copies: int, _pixels: int
-    ) -> tuple[bytes, Value, Value, list[Step]]:
-        bias, fields = self.inputs[2], self._weight_fields()
-        if self.scaling:  # see _scale in the kernel
-            bias = Value.zeros(INT32, bias.shape)
-            fields["input"]["zero_point"] = 0 if self.scaling.is_symmetric else 1 - kernels.packing.STAGED_SHIFT
-        packer, size, has_offset = kernels.packing.byte_panels(shape=shape, **fields)
+    def _weights(self, layout: int, shape: dict[str, int], copies: int) -> tuple[Value, bool, list[Step]]:
+        """As the kernel reads them, whether they start with their zero point, and any steps that must come first."""
+        bias, has_offset = self.inputs[2], False
+        if not self.is_float:
+            fields = self._weight_fields()
+            if self.scaling:  # see _scale in product.pxd
+                bias = Value.zeros(INT32, bias.shape)
+                fields["input"]["zero_point"] = 0 if self.scaling.is_symmetric else 1 - kernels.packing.STAGED_SHIFT
+            packer, size, has_offset = kernels.packing.byte_matrix(layout == _LINES, shape=shape, **fields)
+        elif layout == _PANELS:
+            packer, size = kernels.packing.float_panels(**shape)
+        else:
+            return self.inputs[1], False, []
         packed, packing = self._packed(packer, size, bias, copies)
-        scales, fields = self._requantizing(shape["channels"])
-        kernel = kernels.convolution.quantized(
-            geometry=geometry,
-            has_weight_offset=has_offset,
-            is_scaled=bool(self.scaling),
-            has_scale_per_pixel=bool(self.scaling and self.scaling.is_per_pixel),
-            is_symmetric=bool(self.scaling and self.scaling.is_symmetric),
-            floats=self.float_output,
-            **fields,
-        )
-        return kernel, packed, self.scaling.weight_scales if self.scaling else scales, packing
+        return packed, has_offset, packing
+
+    def _arithmetic(self, layout: int, has_offset: bool) -> tuple[Value, dict[str, Any]]:
+        """The table of scales, and the struct of product.pxd."""
+        scales, byte_output = self._requantizing()
+        return self.scaling.weight_scales if self.scaling else scales, {
+            "out_channels": self.out_channels,
+            "layout": layout,
+            "floats": self.float_output,
+            "input": byte_fields(self.inputs[0]),
+            "bytes": byte_output,
+            "has_weight_offset": has_offset,
+            "is_scaled": bool(self.scaling),
+            "has_scale_per_pixel": bool(self.scaling and self.scaling.is_per_pixel),
+            "is_symmetric": bool(self.scaling and self.scaling.is_symmetric),
+        }
 
     def _simplest_window(self) -> tuple[Window, int]:
         """Where no two outputs share an input, the whole batch is one column of pixels: a plain matrix."""
@@ -193,6 +206,12 @@ def cost_in_lines(channels: int, runs: int, length: int) -> float:
     return (channels if channels < 3 else channels + -channels % 4) * (
         1.4 * runs * -(-length // kernels.packing.LANES) + 10
     )
+
+
+def _byte_layout(shape: dict[str, int], is_vector: bool) -> int:
+    channels, _, length = shape.values()
+    lanes, groups = kernels.packing.LANES, length // kernels.packing.DOT_GROUP
+    return _LINES if is_vector and channels < lanes and channels * (2 * groups // lanes + 12) < groups else _PANELS
 
 
 def _runs(window: Window, pixel_bytes: int) -> tuple[list[int], int]:

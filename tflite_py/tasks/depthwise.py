@@ -7,7 +7,7 @@ import numpy as np
 from tflite_py import kernels
 from tflite_py.graph.value import Value
 from tflite_py.tasks.filtering import Filter
-from tflite_py.tasks.quantized import zero_point
+from tflite_py.tasks.quantized import byte_fields, zero_point
 from tflite_py.tasks.task import Step, each_image, whole
 from tflite_py.tasks.window import Axis, Window
 
@@ -55,41 +55,46 @@ class Depthwise(Filter):
         return kernel, self.inputs[1:], [Value.scratch(4 * window.x.taps)], []
 
     def _bytes(self, window: Window) -> Parts:
-        (y, x, channels), lanes = window, kernels.packing.LANES
-        layout = {"channels": channels, "run_count": y.taps, "run_length": x.taps}
-        packer, size, passes = kernels.packing.byte_windows(shape=layout, **self._weight_fields())
+        (y, x, channels), lanes, group = window, kernels.packing.LANES, kernels.packing.DOT_GROUP
+        groups, is_column = -(-y.taps // group), x == Axis(1, 1)
+        column_bytes = 4 * min(channels + -channels % kernels.depthwise_bytes.CHANNEL_MULTIPLE, 4 * lanes)
+        may_join = x.stride == 1 and column_bytes == 4 * channels
+        joined = max(n for n in range(1, 4 * lanes // channels + 1) if x.outputs % n == 0) if may_join else 1
+        phases = 2 if y.dilation == 1 and y.taps + y.stride <= groups * group and not is_column else 1
+        packer, size, passes = kernels.packing.byte_windows(
+            each={"shape": {"channels": channels, "run_count": y.taps, "run_length": x.taps}, **self._weight_fields()},
+            joined=joined,
+            phases=phases,
+            phase_rows=y.stride,
+        )
         packed, packing = self._packed(packer, size, self.inputs[2])
 
-        groups = -(-y.taps // kernels.packing.DOT_GROUP)
-        column_bytes = 4 * min(channels + -channels % kernels.depthwise_bytes.CHANNEL_MULTIPLE, 4 * lanes)
-        most_pixels = kernels.depthwise_bytes.VECTORS_PER_BLOCK // (
-            4 if channels > 2 * lanes else -(-channels // lanes)
-        )
+        most_pixels = kernels.depthwise_bytes.PIXELS_PER_BLOCK
         fitting = (STAGING_BYTES // (groups * column_bytes) - x.extent(0)) // x.stride
-        widest = min(most_pixels, max(fitting, 2 * x.extent(0), 4))
-        columns = -(-x.outputs // -(-x.outputs // widest))
+        widest = min(most_pixels, max(fitting, 2 * x.extent(0), 4) // joined + 1)
+        columns = joined * -(-x.outputs // joined // -(-x.outputs // joined // widest))
         row_bytes = x.extent(columns) * column_bytes
         row_bytes += -row_bytes % (4 * lanes)
-        rows = (
-            1
-            if columns < x.outputs
-            else max(1, min(most_pixels // columns, STAGING_BYTES // (groups * row_bytes), y.outputs))
-        )
+        sets = min(most_pixels * joined // columns, STAGING_BYTES // (groups * row_bytes), -(-y.outputs // phases)) or 1
         offsets = [
             group * row_bytes + tap * x.dilation * column_bytes for group in range(groups) for tap in range(x.taps)
         ]
-        scales, fields = self._requantizing(channels)
+        scales, output = self._requantizing(joined)
         kernel = kernels.depthwise_bytes.convolve(
+            is_column,
             window=window.fields(),
+            joined=joined,
+            phases=phases,
             row_groups=groups,
-            tap_groups=passes * len(offsets),
-            block_rows=rows,
+            most_passes=passes,
+            block_rows=sets * phases,
             block_columns=columns,
             column_bytes=column_bytes,
             row_bytes=row_bytes,
-            **fields,
+            input=byte_fields(self.inputs[0]),
+            output=output,
         )
-        staged = Value.scratch(rows * groups * row_bytes + 2 * 4 * lanes)
+        staged = Value.scratch(0 if is_column else sets * groups * row_bytes + 2 * 4 * lanes)
         zero_row = Value.of(
             np.full(min(x.size, x.extent(columns)) * channels + 4 * lanes, zero_point(self.inputs[0]) & 255, np.uint8)
         )

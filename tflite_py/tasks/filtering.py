@@ -68,13 +68,12 @@ class Filter(Clamping):
     def _weight_fields(self) -> dict[str, Any]:
         return {"input": byte_fields(self.inputs[0]), "weights": byte_fields(self.inputs[1])}
 
-    def _requantizing(self, channels: int) -> tuple[Value, dict[str, Any]]:
-        """The table of scales, and the kernel's fields that go with it."""
-        scales, rounding, output = NOTHING, UNROUNDED, range_fields(self.output, 0, 0)
-        if self.requantization:
-            scales, rounding = self.requantization.table(channels, is_rectified=self.low >= zero_point(self.output))
-            output = range_fields(self.output, self.low, self.high)
-        return scales, {"input": byte_fields(self.inputs[0]), "output": output, "rounding": rounding}
+    def _requantizing(self, copies: int = 1) -> tuple[Value, dict[str, Any]]:
+        """The table of scales for so many copies of the channels, and the kernel's `ByteOutput`."""
+        if not self.requantization:
+            return NOTHING, {"range": range_fields(self.output, 0, 0), "rounding": UNROUNDED}
+        scales, rounding = self.requantization.table(copies * self.out_channels, self.low >= zero_point(self.output))
+        return scales, {"range": range_fields(self.output, self.low, self.high), "rounding": rounding}
 
 
 def band_rows(rows: Axis, staged_row_bytes: int, least: int = 1, multiple: int = 1) -> int:

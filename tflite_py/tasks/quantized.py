@@ -1,4 +1,4 @@
-"""How quantized values are described to the kernels: as terms, and as the structs of requantize.pxd."""
+"""How quantized values are described to the kernels: as terms, and as the structs of byte_tile.pxd."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from tflite_py.tensor_type import FLOAT32, ElementType, Shape
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_TWICE, _TWICE_RIGHT, _TWICE_RECTIFIED, _ONCE, UNROUNDED = range(5)
+_TWICE, _TWICE_RIGHT, _TWICE_RECTIFIED, _IN_FLOATS, _IN_FLOATS_RECTIFIED, _ONCE, UNROUNDED = range(7)
+_LEAST_EXPONENT_IN_FLOATS = -15  # below this, a sum too large for a float might not saturate
 _LARGEST_FLOAT = 3.4028234663852886e38
 
 
@@ -80,20 +81,27 @@ def range_fields(value: Value, low: float, high: float) -> dict[str, int]:
 class Requantization(NamedTuple):
     """From 32-bit sums to the output's steps."""
 
-    multipliers: NDArray[np.float64]  # one, or one a channel
+    multipliers: NDArray[np.float64]  # repeated for as many channels as there are
     rounds_once: bool
 
     def table(self, channels: int, is_rectified: bool) -> tuple[Value, int]:
-        """The scales as `requantize` reads them, and its rounding. Rectified outputs stay above their zero point."""
+        """The scales as `Rounding` describes them, and which. Rectified outputs stay above their zero point."""
         lanes = kernels.packing.LANES
-        reals = np.full(channels + -channels % lanes, 0.25)
-        reals[:channels] = self.multipliers
+        reals = np.full((-(-channels // lanes), lanes), 0.25)
+        reals.flat[:channels] = self.multipliers
+        table = np.zeros((len(reals), 3, lanes), np.int32)
         if self.rounds_once:
             # A sum of 1 already saturates at this scale, and a larger one could overflow.
-            return Value.of(np.minimum(reals, 512.0)), _ONCE
+            table[:, :2] = np.minimum(reals, 512.0).view(np.int32).reshape(-1, 2, lanes)
+            return Value.of(table), _ONCE
         multipliers, exponents = split_multipliers(reals)
-        table = np.empty((reals.size // lanes, 2, lanes), np.int32)
-        table[:, 0], table[:, 1] = multipliers.reshape(-1, lanes), (exponents - (multipliers == 0)).reshape(-1, lanes)
+        if kernels.packing.CAN_ROUND_DOWN and exponents.min() >= _LEAST_EXPONENT_IN_FLOATS and exponents.max() <= 0:
+            powers, floats = np.ldexp(0.5, exponents), table.view(np.float32)
+            scales = multipliers * powers * 2.0**-30
+            floats[:, 0] = np.rint(scales * 2**23) / 2**23
+            floats[:, 1], floats[:, 2] = scales - floats[:, 0], 0.5 + powers * (exponents < 0)
+            return Value.of(table), _IN_FLOATS_RECTIFIED if is_rectified else _IN_FLOATS
+        table[:, 0], table[:, 1] = multipliers, exponents - (multipliers == 0)
         return Value.of(table), _TWICE if table[:, 1].max() >= 0 else _TWICE_RECTIFIED if is_rectified else _TWICE_RIGHT
 
 

@@ -56,5 +56,9 @@ class Window(NamedTuple):
     x: Axis
     channels: int
 
+    @property
+    def is_padded(self) -> bool:
+        return (self.y.padded_size, self.x.padded_size) != (self.y.size, self.x.size)
+
     def fields(self) -> dict[str, object]:
         return {"y": self.y._asdict(), "x": self.x._asdict(), "channels": self.channels}

@@ -55,7 +55,7 @@ class Winograd(Task):
         return work.add(product)
 
     def steps(self) -> list[Step]:
-        direct, lanes, panel = self.direct, kernels.packing.LANES, kernels.convolution.CHANNELS_PER_PANEL
+        direct, lanes, panel = self.direct, kernels.packing.LANES, kernels.packing.CHANNELS_PER_PANEL
         depth, channels, tiles = direct.window.channels, direct.out_channels, tile_count(direct.window)
         # One vector more keeps the tiles from falling on the same sets of the cache.
         patch_bytes, tile_bytes = (4 * (_POSITIONS * (n + -n % lanes) + lanes) for n in (depth, min(channels, panel)))

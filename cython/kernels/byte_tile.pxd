@@ -1,0 +1,180 @@
+# From a tile of 32-bit sums, sums[pixel * vectors + vector], to bytes in an image.
+# Wherever `pixels` and `vectors` are arguments they must be constants, so that the tile stays in registers.
+
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from kernels.lanes cimport store_integers
+from kernels.requantize cimport ByteRange, Narrowing, narrowed, narrowing, rescale, rescale_right, saturated
+cimport simd.vector as v
+
+
+# Each says what the table of scales holds for a vector of channels.
+cdef enum Rounding:
+    TWICE                # a rounding high multiply, then a shift with ties away from zero: multipliers, exponents
+    TWICE_RIGHT          # the same, where every shift is to the right
+    TWICE_RECTIFIED      # and where, besides, negative results are clamped away
+    IN_FLOATS            # the same results as TWICE: coarse scales, fine scales, addends
+    IN_FLOATS_RECTIFIED
+    ONCE                 # a product of doubles, with ties away from zero: doubles
+    UNROUNDED            # the sums themselves are stored
+
+
+cdef enum:
+    SCALE_VECTORS = 3
+    SCALE_BYTES = 4 * SCALE_VECTORS  # for each channel
+
+
+cdef struct ByteOutput:
+    ByteRange range
+    Rounding rounding
+
+
+cdef struct Requantizer:
+    Narrowing to
+    Rounding rounding
+    bint only_saturates
+
+
+# Where a tile goes.
+cdef struct Target:
+    char* output
+    Py_ssize_t step           # in bytes, from pixel to pixel
+    const Py_ssize_t* places  # null, or the offset of each pixel instead
+    Py_ssize_t pixels         # how many are wanted; these two may exceed the tile's
+    Py_ssize_t channels
+
+
+cdef inline void set_requantizer(Requantizer* requantizer, ByteOutput output) noexcept nogil:
+    requantizer.to, requantizer.rounding = narrowing(output.range), output.rounding
+    requantizer.only_saturates = (output.range.low == output.range.zero_point
+                                  and output.range.high == output.range.low + 255)
+
+
+cdef inline char* place_of(const Target* target, int pixel) noexcept nogil:
+    return target.output + (target.places[pixel] if target.places else pixel * target.step)
+
+
+cdef inline v.i32 _rescale_in_floats(v.i32 sums, const v.i32* table, const bint is_rectified) noexcept nogil:
+    """Both roundings come to floor(x * scale + addend), or to floor(x * scale + 1 - addend) where x is negative.
+
+    The coarse part of the scale is a multiple of 2^-23, and the rest of the sum is below 2, so rounding that rest
+    down cannot cross a multiple of 2^-23, nor therefore an integer. An x that is not a float saturates anyway.
+    """
+    cdef v.f32 x = v.f32_from_i32(sums), addend = v.f32_from_bits(table[2])
+    if not is_rectified:
+        addend = v.f32_larger(v.f32_smaller(x, addend), v.f32_sub(v.f32_splat(1), addend))
+    return v.f32_floor(
+        v.f32_fma_down(x, v.f32_from_bits(table[0]), v.f32_fma_down(x, v.f32_from_bits(table[1]), addend)))
+
+
+cdef inline v.i32 _round(v.i32 x, const v.i32* table, const Rounding rounding) noexcept nogil:
+    if rounding == IN_FLOATS or rounding == IN_FLOATS_RECTIFIED:
+        return _rescale_in_floats(x, table, rounding == IN_FLOATS_RECTIFIED)
+    if rounding == ONCE:
+        return v.i32_scale_rounded(x, <const double*>table)
+    if rounding == TWICE_RECTIFIED:
+        return v.i32_rescale_half_up(x, table[0], v.i32_sub(v.i32_splat(0), table[1]))
+    return rescale_right(x, table[0], table[1]) if rounding == TWICE_RIGHT else rescale(x, table[0], table[1])
+
+
+cdef inline void _round_all(v.i32* sums, const char* scales, Py_ssize_t count, const int vectors,
+                            const Rounding rounding) noexcept nogil:
+    cdef v.i32[SCALE_VECTORS] table
+    cdef Py_ssize_t pixel
+    cdef int vector, i
+    for vector in range(vectors):
+        for i in range(SCALE_VECTORS):
+            table[i] = v.i32_load(scales + (vector * SCALE_VECTORS + i) * v.VECTOR_BYTES)
+        for pixel in range(count):
+            sums[pixel * vectors + vector] = _round(sums[pixel * vectors + vector], table, rounding)
+
+
+cdef inline void _round_otherwise(v.i32* sums, const char* scales, Py_ssize_t count, const int vectors,
+                                  Rounding rounding) noexcept nogil:
+    if rounding == ONCE:
+        _round_all(sums, scales, count, vectors, ONCE)
+    elif v.CAN_ROUND_DOWN and rounding == TWICE_RECTIFIED:
+        _round_all(sums, scales, count, vectors, TWICE_RECTIFIED)
+    elif v.CAN_ROUND_DOWN and rounding == TWICE_RIGHT:
+        _round_all(sums, scales, count, vectors, TWICE_RIGHT)
+    else:
+        _round_all(sums, scales, count, vectors, TWICE)
+
+
+cdef inline void _round_tile(v.i32* sums, const char* scales, Rounding rounding, const int pixels,
+                             const int vectors) noexcept nogil:
+    cdef v.i32[v.TILE_SUMS] spilled
+    cdef int i
+    # Those that most layers use get code of their own in every tile.
+    cdef Rounding usual = IN_FLOATS if v.CAN_ROUND_DOWN else TWICE_RIGHT
+    cdef Rounding rectified = IN_FLOATS_RECTIFIED if v.CAN_ROUND_DOWN else TWICE_RECTIFIED
+    if rounding == rectified:
+        _round_all(sums, scales, pixels, vectors, rectified)
+    elif rounding == usual:
+        _round_all(sums, scales, pixels, vectors, usual)
+    elif pixels == 1:
+        _round_otherwise(sums, scales, 1, vectors, rounding)
+    else:
+        for i in range(pixels * vectors):
+            spilled[i] = sums[i]
+        _round_otherwise(spilled, scales, v.opaque(pixels), vectors, rounding)
+        for i in range(pixels * vectors):
+            sums[i] = spilled[i]
+
+
+cdef inline int _quarters(const int vectors) noexcept nogil:
+    """How many quarters of a vector of bytes each pixel takes."""
+    return 4 if vectors > 2 else vectors
+
+
+cdef inline void _narrow_tile(v.u8* packed, const v.i32* sums, const Narrowing* to, const int pixels,
+                              const int vectors, const bint only_saturates) noexcept nogil:
+    cdef int quarters = _quarters(vectors), whole, i, pixel
+    cdef v.i32[4] quad
+    for whole in range((pixels * quarters + 3) // 4):
+        for i in range(4):
+            pixel = min((4 * whole + i) // quarters, pixels - 1)
+            quad[i] = sums[pixel * vectors + min(i % quarters, vectors - 1)]
+        packed[whole] = saturated(quad, to) if only_saturates else narrowed(quad, to)
+
+
+cdef inline void _store_narrowed(const v.u8* packed, Target target, const int pixels, const int vectors) noexcept nogil:
+    cdef int quarters = _quarters(vectors), size = vectors * v.LANES, pixel
+    cdef bint is_whole = target.pixels >= pixels and target.channels >= size
+    cdef v.u8 x
+    if quarters < 4 and pixels * quarters % 4 == 0 and is_whole and target.step == size and not target.places:
+        for pixel in range(pixels * quarters // 4):
+            v.u8_store(target.output + pixel * v.VECTOR_BYTES, packed[pixel])
+    elif is_whole:
+        for pixel in range(pixels):
+            x = v.u8_from_quarter(packed[pixel * quarters // 4], pixel * quarters % 4)
+            memcpy(place_of(&target, pixel), &x, size)
+    else:
+        for pixel in range(pixels):
+            if pixel < target.pixels:
+                x = v.u8_from_quarter(packed[pixel * quarters // 4], pixel * quarters % 4)
+                v.store_part(place_of(&target, pixel), x, min(target.channels, <Py_ssize_t>size))
+
+
+cdef inline void _store_sums(const v.i32* sums, Target target, const int pixels, const int vectors) noexcept nogil:
+    cdef int pixel, vector
+    for pixel in range(pixels):
+        if pixel < target.pixels:
+            for vector in range(vectors):
+                store_integers(<int32_t*>place_of(&target, pixel) + vector * v.LANES, sums[pixel * vectors + vector],
+                               target.channels - vector * v.LANES if vector == vectors - 1 else v.LANES)
+
+
+cdef inline void store_byte_tile(v.i32* sums, const char* scales, const Requantizer* requantizer, Target target,
+                                 const int pixels, const int vectors) noexcept nogil:
+    cdef v.u8[v.TILE_SUMS] packed
+    if requantizer.rounding == UNROUNDED:
+        _store_sums(sums, target, pixels, vectors)
+        return
+    _round_tile(sums, scales, requantizer.rounding, pixels, vectors)
+    if requantizer.only_saturates:
+        _narrow_tile(packed, sums, &requantizer.to, pixels, vectors, True)
+    else:
+        _narrow_tile(packed, sums, &requantizer.to, pixels, vectors, False)
+    _store_narrowed(packed, target, pixels, vectors)
