@@ -46,7 +46,7 @@ c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing', '-fwra
 # completely for the tile to stay in registers, and loads must not be hoisted until it spills.
 # Other functions stay apart, which eases register allocation, and no loop is to become a memset.
 kernel_args = ['-DCYTHON_INLINE=inline __attribute__((always_inline))'] + cc.get_supported_arguments(
-  '--param=max-completely-peel-times=20',
+  '--param=max-completely-peel-times=24',
   '--param=max-completely-peeled-insns=4000',
   '-fno-schedule-insns',
   '-fno-inline-functions',

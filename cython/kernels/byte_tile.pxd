@@ -1,11 +1,7 @@
 # From a tile of 32-bit sums, sums[pixel * vectors + vector], to bytes in an image.
-# Wherever `pixels` and `vectors` are arguments they must be constants, so that the tile stays in registers.
 
-from libc.stdint cimport int32_t
-from libc.string cimport memcpy
-
-from kernels.lanes cimport store_integers
 from kernels.requantize cimport ByteRange, Narrowing, narrowed, narrowing, rescale, rescale_right, saturated
+from kernels.target cimport Target, store_pixels, store_tile
 cimport simd.vector as v
 
 
@@ -36,23 +32,10 @@ cdef struct Requantizer:
     bint only_saturates
 
 
-# Where a tile goes.
-cdef struct Target:
-    char* output
-    Py_ssize_t step           # in bytes, from pixel to pixel
-    const Py_ssize_t* places  # null, or the offset of each pixel instead
-    Py_ssize_t pixels         # how many are wanted; these two may exceed the tile's
-    Py_ssize_t channels
-
-
 cdef inline void set_requantizer(Requantizer* requantizer, ByteOutput output) noexcept nogil:
     requantizer.to, requantizer.rounding = narrowing(output.range), output.rounding
     requantizer.only_saturates = (output.range.low == output.range.zero_point
                                   and output.range.high == output.range.low + 255)
-
-
-cdef inline char* place_of(const Target* target, int pixel) noexcept nogil:
-    return target.output + (target.places[pixel] if target.places else pixel * target.step)
 
 
 cdef inline v.i32 _rescale_in_floats(v.i32 sums, const v.i32* table, const bint is_rectified) noexcept nogil:
@@ -141,29 +124,23 @@ cdef inline void _narrow_tile(v.u8* packed, const v.i32* sums, const Narrowing* 
 
 cdef inline void _store_narrowed(const v.u8* packed, Target target, const int pixels, const int vectors) noexcept nogil:
     cdef int quarters = _quarters(vectors), size = vectors * v.LANES, pixel
-    cdef bint is_whole = target.pixels >= pixels and target.channels >= size
-    cdef v.u8 x
-    if quarters < 4 and pixels * quarters % 4 == 0 and is_whole and target.step == size and not target.places:
+    cdef bint is_dense = target.step == size == target.channels and target.pixels >= pixels and not target.places
+    cdef v.u8[v.TILE_SUMS] apart
+    if quarters < 4 and pixels * quarters % 4 == 0 and is_dense:
         for pixel in range(pixels * quarters // 4):
             v.u8_store(target.output + pixel * v.VECTOR_BYTES, packed[pixel])
-    elif is_whole:
-        for pixel in range(pixels):
-            x = v.u8_from_quarter(packed[pixel * quarters // 4], pixel * quarters % 4)
-            memcpy(place_of(&target, pixel), &x, size)
     else:
         for pixel in range(pixels):
-            if pixel < target.pixels:
-                x = v.u8_from_quarter(packed[pixel * quarters // 4], pixel * quarters % 4)
-                v.store_part(place_of(&target, pixel), x, min(target.channels, <Py_ssize_t>size))
+            apart[pixel] = v.u8_from_quarter(packed[pixel * quarters // 4], pixel * quarters % 4)
+        store_pixels(target, apart, pixels, 1, size, target.channels)
 
 
 cdef inline void _store_sums(const v.i32* sums, Target target, const int pixels, const int vectors) noexcept nogil:
-    cdef int pixel, vector
-    for pixel in range(pixels):
-        if pixel < target.pixels:
-            for vector in range(vectors):
-                store_integers(<int32_t*>place_of(&target, pixel) + vector * v.LANES, sums[pixel * vectors + vector],
-                               target.channels - vector * v.LANES if vector == vectors - 1 else v.LANES)
+    cdef v.f32[v.TILE_SUMS] lanes
+    cdef int i
+    for i in range(pixels * vectors):
+        lanes[i] = v.f32_from_bits(sums[i])
+    store_tile(target, lanes, pixels, vectors)
 
 
 cdef inline void store_byte_tile(v.i32* sums, const char* scales, const Requantizer* requantizer, Target target,

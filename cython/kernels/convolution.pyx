@@ -16,6 +16,7 @@ from kernels.product cimport (
     LINES,
     OUTPUT,
     PACKED,
+    PAIRS,
     RESIDUAL,
     ROWS,
     RUN_OFFSETS,
@@ -34,11 +35,13 @@ from kernels.product cimport (
 from kernels.quantized cimport RowScale, input_flip
 from kernels.tile cimport (
     CACHE_LINE,
+    CAN_PAIR,
     GROUP_BYTES,
     MAX_TILE_PIXELS,
     PANEL_CHANNELS,
     Runs,
     multiply_tile,
+    multiply_tile_in_pairs,
     panel_vectors,
     sums_t,
     tile_pixels,
@@ -71,39 +74,61 @@ cdef struct Product:
     const char* biases
     const char* panel
     const char* following  # the panel that will be needed next. The tiles share out fetching it.
+    const char* ahead
+    Py_ssize_t ahead_step
+    Py_ssize_t done        # pixels
 
 
-cdef inline void _tile(const sums_t* _kind, const Product* product, Py_ssize_t first, const int pixels,
-                       const int vectors) noexcept nogil:
+cdef inline void _set_runs(Product* product, Runs runs) noexcept nogil:
+    product.runs, product.ahead_step = runs, runs.count * runs.run_bytes * (CACHE_LINE // GROUP_BYTES)
+
+
+cdef inline void _tile(const sums_t* _kind, Product* product, const int pixels, const int width,
+                       const bint is_in_pairs) noexcept nogil:
     cdef sums_t[v.TILE_SUMS] sums
-    cdef Py_ssize_t lines = product.runs.count * (<size_t>product.runs.run_bytes // GROUP_BYTES)
-    multiply_tile(&sums[0], product.corners + first, &product.runs, product.biases, product.panel,
-                  product.following + min(<size_t>first // tile_pixels(vectors), <size_t>3) * lines * CACHE_LINE,
-                  pixels, vectors)
-    finish_tile(&product.to, &sums[0], product.biases, first, pixels, vectors)
-
-
-cdef inline void _tiles(const sums_t* kind, const Product* product, const int vectors) noexcept nogil:
-    cdef int tall = tile_pixels(vectors), medium = (2 * tall + 2) // 3, low = (tall + 2) // 3
-    cdef Py_ssize_t first = 0
-    while product.to.pixels - first > medium:
-        _tile(kind, product, first, tall, vectors)
-        first += tall
-    if product.to.pixels - first > low:
-        _tile(kind, product, first, medium, vectors)
-    elif product.to.pixels > first:
-        _tile(kind, product, first, low, vectors)
-
-
-cdef void _multiply(const sums_t* kind, const Product* product, int vectors) noexcept nogil:
-    if vectors == v.TILE_VECTORS:
-        _tiles(kind, product, v.TILE_VECTORS)
-    elif vectors == 1 or v.TILE_VECTORS == 2:
-        _tiles(kind, product, 1)
-    elif vectors == 2:
-        _tiles(kind, product, 2)
+    cdef const char** corners = product.corners + product.done
+    cdef int vectors = (width + 1) // 2 if is_in_pairs else width
+    if is_in_pairs:
+        multiply_tile_in_pairs(&sums[0], corners, &product.runs, product.biases, product.panel, pixels, width)
     else:
-        _tiles(kind, product, v.TILE_VECTORS - 1)
+        multiply_tile(&sums[0], corners, &product.runs, product.biases, product.panel, product.ahead, pixels, width)
+    product = <Product*>v.opaque(<Py_ssize_t>product)  # what follows must hold no register in the loop above
+    finish_tile(&product.to, &sums[0], product.biases, product.done, pixels, vectors)
+    product.done += pixels
+    if product.done < v.TILE_VECTORS * pixels:
+        product.ahead += product.ahead_step
+
+
+cdef inline void _tiles(const sums_t* kind, Product* product, const int width, const bint is_in_pairs) noexcept nogil:
+    cdef int tall = tile_pixels(width), medium = (2 * tall + 2) // 3, low = (tall + 2) // 3
+    product.done, product.ahead = 0, product.following
+    while product.to.pixels > product.done:  # GCC keeps an array in registers only if it is used inside a loop
+        if product.to.pixels - product.done > medium:
+            _tile(kind, product, tall, width, is_in_pairs)
+        elif product.to.pixels - product.done > low:
+            _tile(kind, product, medium, width, is_in_pairs)
+        else:
+            _tile(kind, product, low, width, is_in_pairs)
+
+
+cdef void _multiply(const sums_t* kind, Product* product, int vectors) noexcept nogil:
+    if vectors == v.TILE_VECTORS:
+        _tiles(kind, product, v.TILE_VECTORS, False)
+    elif vectors == 1 or v.TILE_VECTORS == 2:
+        _tiles(kind, product, 1, False)
+    elif vectors == 2:
+        _tiles(kind, product, 2, False)
+    else:
+        _tiles(kind, product, v.TILE_VECTORS - 1, False)
+
+
+cdef void _multiply_pairs(const sums_t* kind, Product* product, const char* packed) noexcept nogil:
+    product.biases = product.following = packed
+    product.panel = packed + panel_vectors(product.to.end_channel) * v.VECTOR_BYTES
+    if CAN_PAIR and product.to.end_channel > v.LANES:
+        _tiles(kind, product, 3, True)
+    elif CAN_PAIR:
+        _tiles(kind, product, 2, True)
 
 
 cdef inline void _multiply_panels(const sums_t* kind, Product* product, const char* packed) noexcept nogil:
@@ -131,6 +156,8 @@ cdef inline void _float_block(const Arithmetic* p, char** operands, Product* pro
             product.panel = product.following = operands[PACKED] + to.channel * sizeof(float)
             _multiply(<v.f32*>NULL, product, panel_vectors(to.end_channel - to.channel))
             to.channel += PANEL_CHANNELS
+    elif p.layout == PAIRS:
+        _multiply_pairs(<v.f32*>NULL, product, operands[PACKED])
     else:
         _multiply_panels(<v.f32*>NULL, product, operands[PACKED])
 
@@ -154,7 +181,10 @@ cdef inline void _byte_block(const Arithmetic* p, char** operands, Product* prod
         _find_offsets(offsets, product, packed)
         product.to.offsets = offsets
         packed += line_bytes(product.runs.run_bytes)
-    _multiply_panels(<v.i32*>NULL, product, packed)
+    if p.layout == PAIRS:
+        _multiply_pairs(<v.i32*>NULL, product, packed)
+    else:
+        _multiply_panels(<v.i32*>NULL, product, packed)
 
 
 cdef inline void _stage_band(const sums_t* kind, const Convolution* g, char** operands, Py_ssize_t first_row,
@@ -193,7 +223,7 @@ cdef inline void _convolve(const sums_t* kind, const Convolution* g, char** oper
                                   g.window.y.stride * g.staged_width * pixel_bytes)
     cdef Product product
     product.corners, product.to.end_channel = corners, p.out_channels
-    product.runs = Runs(<const Py_ssize_t*>operands[RUN_OFFSETS], g.run_count, g.run_bytes, 0)
+    _set_runs(&product, Runs(<const Py_ssize_t*>operands[RUN_OFFSETS], g.run_count, g.run_bytes, 0))
     if g.is_by_panels:
         first_channel, product.to.end_channel = first * PANEL_CHANNELS, min(last * PANEL_CHANNELS, p.out_channels)
         first, last = 0, g.window.y.outputs

@@ -8,17 +8,10 @@ weights. The block is small enough for its staged input to stay in the first-lev
 
 from libc.stdint cimport int32_t, uint8_t
 
-from kernels.byte_tile cimport (
-    SCALE_BYTES,
-    UNROUNDED,
-    ByteOutput,
-    Requantizer,
-    Target,
-    set_requantizer,
-    store_byte_tile,
-)
+from kernels.byte_tile cimport SCALE_BYTES, UNROUNDED, ByteOutput, Requantizer, set_requantizer, store_byte_tile
 from kernels.quantized cimport Bytes, input_flip
 from kernels.requantize cimport PAIR, QUAD
+from kernels.target cimport Target
 from kernels.window cimport Axis, Range, Window, extent, inside, origin
 from runtime.kernel cimport DONE, Outcome, bind
 cimport simd.vector as v

@@ -25,6 +25,8 @@ from kernels.quantized cimport input_flip
 from kernels.tile cimport (
     GROUP_BYTES,
     PANEL_CHANNELS,
+    add,
+    clear,
     load_biases,
     load_weights,
     multiply_add,
@@ -48,11 +50,7 @@ cdef inline void _panel(const sums_t* _kind, const Destination* to, const char* 
     cdef sums_t[v.TILE_VECTORS] weights
     cdef const char* end = group + run_bytes
     load_biases(&sums[0], biases, vectors)
-    for i in range(vectors, chains * vectors):
-        if sums_t is v.f32:
-            sums[i] = v.f32_splat(0)
-        else:
-            sums[i] = v.i32_splat(0)
+    clear(&sums[vectors], (chains - 1) * vectors)
     while end - group >= chains * GROUP_BYTES:
         for i in range(chains):
             load_weights(&weights[0], panel, vectors)
@@ -64,15 +62,8 @@ cdef inline void _panel(const sums_t* _kind, const Destination* to, const char* 
             multiply_add(&sums[i * vectors], group, &weights[0], vectors)
             group, panel = group + GROUP_BYTES, panel + step
     for i in range((chains - 1) * vectors - 1, -1, -1):  # as a tree
-        _add(&sums[i // vectors // 2 * vectors + i % vectors], &sums[i + vectors])
+        add(&sums[i // vectors // 2 * vectors + i % vectors], &sums[i + vectors])
     finish_tile(to, &sums[0], biases, 0, 1, vectors)
-
-
-cdef inline void _add(sums_t* total, const sums_t* x) noexcept nogil:
-    if sums_t is v.f32:
-        total[0] = v.f32_add(total[0], x[0])
-    else:
-        total[0] = v.i32_add(total[0], x[0])
 
 
 cdef inline void _panels(const sums_t* kind, const MatrixVector* p, char** operands, Destination* to,

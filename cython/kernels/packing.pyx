@@ -4,10 +4,10 @@ from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from kernels.lanes cimport transpose
-from kernels.product cimport line_bytes
+from kernels.product cimport LINES, PAIRS, Layout, line_bytes
 from kernels.quantized cimport Bytes, byte_value, staged_zero_point
 from kernels.requantize cimport QUAD
-from kernels.tile cimport GROUP_BYTES, PANEL_CHANNELS
+from kernels.tile cimport CAN_PAIR, GROUP_BYTES, PANEL_CHANNELS
 from runtime.kernel cimport DONE, Outcome, bind, ceil_divide
 cimport simd.vector as v
 
@@ -27,6 +27,7 @@ cdef struct Weights:
     Py_ssize_t channels
     Py_ssize_t run_count
     Py_ssize_t run_length
+    Layout layout  # of a product
 
 
 cdef struct ByteWeights:
@@ -95,6 +96,20 @@ cdef inline void _interleave(char* panel, Py_ssize_t width, const char* source, 
                 source[channel * source_step + byte] ^ <char>flip)
 
 
+cdef void _pair_up(char* panel, const Weights* shape, Py_ssize_t groups) noexcept nogil:
+    """From one panel's [group][channel] to its [pair of groups][channel][group], in place."""
+    cdef Py_ssize_t vectors = ceil_divide(shape.channels, v.LANES), halves = ceil_divide(2 * shape.channels, v.LANES)
+    cdef v.f32* rows = <v.f32*>panel
+    cdef v.f32[4] pair
+    cdef Py_ssize_t first, i
+    for first in range(groups // 2 if shape.layout == PAIRS else 0):
+        for i in range(2 * vectors):
+            pair[i] = rows[2 * first * vectors + i]
+        for i in range(vectors):
+            rows[first * halves + 2 * i] = v.f32_zip(pair[i], pair[vectors + i], 0)
+            rows[first * halves + 2 * i + 1] = v.f32_zip(pair[i], pair[vectors + i], 1)
+
+
 cdef Outcome _float_panels(const void* params, char** operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
     cdef const Weights* p = <const Weights*>params
     cdef Py_ssize_t row_bytes = p.run_count * p.run_length * sizeof(float), channel = 0, count, width
@@ -108,6 +123,7 @@ cdef Outcome _float_panels(const void* params, char** operands, Py_ssize_t _firs
         panel += width * sizeof(float)
         _interleave(panel, width, operands[WEIGHTS] + channel * row_bytes, row_bytes, count, row_bytes, 0,
                     sizeof(float))
+        _pair_up(panel, p, p.run_count * p.run_length)
         panel += width * row_bytes
         channel += count
     return DONE
@@ -177,7 +193,7 @@ cdef Py_ssize_t _byte_panels_size(const ByteWeights* p) noexcept nogil:
 
 cdef Outcome _byte_panels(const void* params, char** operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
     cdef const ByteWeights* p = <const ByteWeights*>params
-    cdef Py_ssize_t row = p.shape.run_count * p.shape.run_length, channel = 0, count, width, lane, run
+    cdef Py_ssize_t row = p.shape.run_count * p.shape.run_length, channel = 0, count, width, lane, run, run_bytes
     cdef uint32_t flip = 0 if p.weights.is_signed else 0x80808080U
     cdef const char* source
     memset(operands[PACKED], 0, _byte_panels_size(p))
@@ -188,10 +204,12 @@ cdef Outcome _byte_panels(const void* params, char** operands, Py_ssize_t _first
         for lane in range(count):
             (<int32_t*>panel)[lane] = _channel_bias(p, operands, channel + lane)
         panel += width * sizeof(int32_t)
+        run_bytes = width * _run_groups(&p.shape) * v.DOT_GROUP
         for run in range(p.shape.run_count):
-            _interleave(panel, width, source + run * p.shape.run_length, row, count, p.shape.run_length, flip,
-                        v.DOT_GROUP)
-            panel += width * _run_groups(&p.shape) * v.DOT_GROUP
+            _interleave(panel + run * run_bytes, width, source + run * p.shape.run_length, row, count,
+                        p.shape.run_length, flip, v.DOT_GROUP)
+        _pair_up(panel, &p.shape, p.shape.run_count * _run_groups(&p.shape))
+        panel += p.shape.run_count * run_bytes
         channel += count
     return DONE
 
@@ -262,10 +280,10 @@ def float_panels(**fields):
     return bind(_float_panels, &params, sizeof(params)), size
 
 
-def byte_matrix(bint is_in_lines, **fields):
+def byte_matrix(**fields):
     """The kernel, the size of what it writes, and whether that starts with a line of the zero point."""
     cdef ByteWeights params = fields
-    if is_in_lines:
+    if params.shape.layout == LINES:
         return bind(_byte_lines, &params, sizeof(params)), _byte_lines_size(&params), _offset_size(&params) > 0
     return bind(_byte_panels, &params, sizeof(params)), _byte_panels_size(&params), _offset_size(&params) > 0
 
@@ -278,6 +296,7 @@ def byte_windows(**fields):
 
 LANES = v.LANES
 CHANNELS_PER_PANEL = PANEL_CHANNELS
+PACKS_PAIRS = CAN_PAIR
 CAN_ROUND_DOWN = v.CAN_ROUND_DOWN
 DOT_GROUP = v.DOT_GROUP
 STAGED_SHIFT = staged_zero_point(Bytes(0, True))  # what staging adds to an int8

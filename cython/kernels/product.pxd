@@ -2,17 +2,9 @@
 
 from libc.stdint cimport int32_t
 
-from kernels.byte_tile cimport (
-    SCALE_BYTES,
-    UNROUNDED,
-    ByteOutput,
-    Requantizer,
-    Target,
-    set_requantizer,
-    store_byte_tile,
-)
-from kernels.lanes cimport store_floats
+from kernels.byte_tile cimport SCALE_BYTES, UNROUNDED, ByteOutput, Requantizer, set_requantizer, store_byte_tile
 from kernels.quantized cimport Bytes, RowScale, staged_zero_point
+from kernels.target cimport Target, store_tile
 from kernels.tile cimport sums_t, weight_bytes
 cimport simd.vector as v
 
@@ -31,6 +23,7 @@ cdef enum:  # operands
 
 cdef enum Layout:  # of the weights
     PANELS
+    PAIRS    # one panel of two or three half vectors: see tile.pxd
     COLUMNS  # floats: a plain matrix, with a column for each output channel
     LINES    # a row for each output channel: every output is a dot product of its own
 
@@ -92,9 +85,7 @@ cdef inline void _store_float_tile(const Destination* to, v.f32* sums, Py_ssize_
                                    const int vectors) noexcept nogil:
     cdef v.f32 low = v.f32_splat(to.low), high = v.f32_splat(to.high)
     cdef Py_ssize_t step = to.step, count = to.pixels - first, at = first * step + to.channel * sizeof(float)
-    cdef Py_ssize_t last_lanes = to.end_channel - to.channel - (vectors - 1) * v.LANES
     cdef const char* residual = to.residual
-    cdef char* output = to.output + at
     cdef int pixel, vector
     if residual:
         residual += at
@@ -106,18 +97,7 @@ cdef inline void _store_float_tile(const Destination* to, v.f32* sums, Py_ssize_
     for pixel in range(pixels):
         for vector in range(vectors):
             sums[pixel * vectors + vector] = v.f32_clamp(sums[pixel * vectors + vector], low, high)
-    if count >= pixels and last_lanes >= v.LANES:
-        for pixel in range(pixels):
-            for vector in range(vectors):
-                v.f32_store(output + vector * v.VECTOR_BYTES, sums[pixel * vectors + vector])
-            output += step
-    else:
-        for pixel in range(pixels):
-            if pixel < count:
-                for vector in range(vectors):
-                    store_floats(output + vector * v.VECTOR_BYTES, sums[pixel * vectors + vector],
-                                 last_lanes if vector == vectors - 1 else v.LANES)
-                output += step
+    store_tile(Target(to.output + at, step, NULL, count, to.end_channel - to.channel), sums, pixels, vectors)
 
 
 cdef inline void _scale(const Destination* to, v.f32* reals, v.i32* sums, const char* minus_weight_sums,

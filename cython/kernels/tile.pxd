@@ -4,6 +4,9 @@
 # A panel holds the weights of up to TILE_VECTORS vectors of output channels: first their biases,
 # then their weights for each group in turn. Some columns of a plain matrix serve as a panel too.
 # A tile is a few pixels times one panel, held in registers.
+#
+# Few channels would leave a tile with empty lanes, and with a load for every multiply-add. They may be
+# packed in pairs: a vector then holds half as many channels, each with two neighbouring groups.
 
 from runtime.platform cimport prefetch
 cimport simd.vector as v
@@ -14,6 +17,7 @@ cdef enum:
     CACHE_LINE = 64
     MAX_TILE_PIXELS = 8  # each takes an address register
     PANEL_CHANNELS = v.TILE_VECTORS * v.LANES
+    CAN_PAIR = v.LANES // 16  # narrower vectors are filled well enough
 
 
 ctypedef fused sums_t:
@@ -72,6 +76,62 @@ cdef inline void load_biases(sums_t* sums, const char* biases, const int vectors
             sums[vector] = v.i32_load(biases + vector * v.VECTOR_BYTES)
 
 
+cdef inline void add(sums_t* total, const sums_t* x) noexcept nogil:
+    if sums_t is v.f32:
+        total[0] = v.f32_add(total[0], x[0])
+    else:
+        total[0] = v.i32_add(total[0], x[0])
+
+
+cdef inline void clear(sums_t* sums, const int count) noexcept nogil:
+    cdef int i
+    for i in range(count):
+        if sums_t is v.f32:
+            sums[i] = v.f32_splat(0)
+        else:
+            sums[i] = v.i32_splat(0)
+
+
+cdef inline void _multiply_add_pairs(sums_t* sums, const char* groups, const sums_t* weights,
+                                     const int vectors) noexcept nogil:
+    cdef int vector
+    for vector in range(vectors):
+        if sums_t is v.f32:
+            sums[vector] = v.f32_fma(v.f32_from_bits(v.i32_splat_pair(groups)), weights[vector], sums[vector])
+        else:
+            sums[vector] = v.dot(sums[vector], v.i32_splat_pair(groups), weights[vector])
+
+
+cdef inline void _accumulate(sums_t* sums, const char** corners, const Runs* runs, const char* panel,
+                             const char* ahead, const int pixels, const int vectors,
+                             const bint is_in_pairs) noexcept nogil:
+    cdef sums_t[v.TILE_VECTORS] weights
+    cdef Py_ssize_t run = 0, offset, end
+    cdef int pixel
+    # A constant step leaves a register free.
+    cdef Py_ssize_t step = runs.weight_step if sums_t is v.f32 and not is_in_pairs else vectors * weight_bytes(sums)
+    while True:  # there is always a run, and a group in it
+        offset = runs.offsets[run]
+        end = offset + runs.run_bytes
+        while True:
+            load_weights(&weights[0], panel, vectors)
+            panel += step
+            if vectors >= min(3, <int>v.TILE_VECTORS) and not is_in_pairs:
+                prefetch(ahead)
+                ahead += CACHE_LINE
+            for pixel in range(pixels):
+                if is_in_pairs:
+                    _multiply_add_pairs(&sums[pixel * vectors], corners[pixel] + offset, &weights[0], vectors)
+                else:
+                    multiply_add(&sums[pixel * vectors], corners[pixel] + offset, &weights[0], vectors)
+            offset += 2 * GROUP_BYTES if is_in_pairs else GROUP_BYTES
+            if offset == end:
+                break
+        run += 1
+        if run == runs.count:
+            break
+
+
 cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* runs, const char* biases,
                                const char* panel, const char* ahead, const int pixels,
                                const int vectors) noexcept nogil:
@@ -79,28 +139,31 @@ cdef inline void multiply_tile(sums_t* sums, const char** corners, const Runs* r
 
     A wide tile also prefetches a line for each group, from `ahead` on.
     """
-    cdef sums_t[v.TILE_VECTORS] weights
-    cdef Py_ssize_t run, offset, end
     cdef int pixel
     for pixel in range(pixels):
         load_biases(&sums[pixel * vectors], biases, vectors)
-    # Bytes are always in panels, and a constant step leaves a register free.
-    cdef Py_ssize_t step = runs.weight_step if sums_t is v.f32 else vectors * weight_bytes(sums)
-    run = 0
-    while True:  # there is always a run, and a group in it
-        offset = runs.offsets[run]
-        end = offset + runs.run_bytes
-        while True:
-            load_weights(&weights[0], panel, vectors)
-            panel += step
-            if vectors >= min(3, <int>v.TILE_VECTORS):
-                prefetch(ahead)
-                ahead += CACHE_LINE
-            for pixel in range(pixels):
-                multiply_add(&sums[pixel * vectors], corners[pixel] + offset, &weights[0], vectors)
-            offset += GROUP_BYTES
-            if offset == end:
-                break
-        run += 1
-        if run == runs.count:
-            break
+    _accumulate(sums, corners, runs, panel, ahead, pixels, vectors, False)
+
+
+cdef inline void _add_halves(sums_t* total, const sums_t* a, const sums_t* b) noexcept nogil:
+    cdef int parity
+    for parity in range(2):
+        if sums_t is v.f32:
+            total[0] = v.f32_add(total[0], v.f32_unzip(a[0], b[0], parity))
+        else:
+            total[0] = v.i32_add(total[0], v.f32_bits(
+                v.f32_unzip(v.f32_from_bits(a[0]), v.f32_from_bits(b[0]), parity)))
+
+
+cdef inline void multiply_tile_in_pairs(sums_t* sums, const char** corners, const Runs* runs, const char* biases,
+                                        const char* panel, const int pixels, const int halves) noexcept nogil:
+    """The same, for so many half vectors of channels."""
+    cdef sums_t[v.TILE_SUMS] paired
+    cdef int vectors = (halves + 1) // 2, pixel, i
+    clear(&paired[0], pixels * halves)
+    _accumulate(&paired[0], corners, runs, panel, NULL, pixels, halves, True)
+    for pixel in range(pixels):
+        load_biases(&sums[pixel * vectors], biases, vectors)
+        for i in range(vectors):
+            _add_halves(&sums[pixel * vectors + i], &paired[pixel * halves + 2 * i],
+                        &paired[pixel * halves + min(2 * i + 1, halves - 1)])

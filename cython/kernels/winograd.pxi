@@ -128,7 +128,7 @@ cdef inline void _multiply_positions(const Winograd* p, char** operands, Product
     cdef const float* weights = (<const float*>operands[PACKED] + channel // p.panel_width * depth * p.panel_width
                                  + channel % p.panel_width)
     cdef int position
-    product.runs = Runs(&offset, 1, depth * sizeof(float), p.panel_width * sizeof(float))
+    _set_runs(product, Runs(&offset, 1, depth * sizeof(float), p.panel_width * sizeof(float)))
     product.to.end_channel = vectors * v.LANES
     for position in range(POSITIONS):
         offset = position * ceil_divide(depth, v.LANES) * v.VECTOR_BYTES

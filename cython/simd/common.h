@@ -58,10 +58,17 @@ PRIMITIVE vi32 i32_select(vi32 mask, vi32 a, vi32 b) { return (mask & a) | (~mas
 PRIMITIVE vu8 i32_bytes(vi32 x) { return (vu8)x; }
 PRIMITIVE vi32 i32_splat_from(const void *p) { int32_t x; memcpy(&x, p, 4); return i32_splat(x); }
 
+PRIMITIVE vi32 i32_splat_pair(const void *p) {
+  typedef uint64_t pairs __attribute__((vector_size(VECTOR_BYTES)));
+  uint64_t x;
+  memcpy(&x, p, 8);
+  return (vi32)(x + (pairs){0});
+}
+
 PRIMITIVE vf32 f32_select(vi32 mask, vf32 a, vf32 b) { return (vf32)i32_select(mask, (vi32)a, (vi32)b); }
 PRIMITIVE vu8 u8_xor(vu8 a, vu8 b) { return a ^ b; }
 
-PRIMITIVE ptrdiff_t opaque(ptrdiff_t x) { __asm__("" : "+r"(x)); return x; }
+PRIMITIVE ptrdiff_t opaque(ptrdiff_t x) { __asm__ volatile("" : "+r"(x)); return x; }
 
 #ifndef HAS_NARROW_STORES
 #define DEFINE_NARROW_STORE(name, scalar)                                      \
@@ -100,6 +107,9 @@ PRIMITIVE vu8 u8_from_quarter(vu8 x, int quarter) {
 PRIMITIVE vf32 f32_zip(vf32 a, vf32 b, int half) {
   vi32 lane = i32_lane_numbers();
   return (vf32)shuffle((vi32)a, (vi32)b, (lane >> 1) + (lane & 1) * LANES + half * (LANES / 2));
+}
+PRIMITIVE vf32 f32_unzip(vf32 a, vf32 b, int parity) {
+  return (vf32)shuffle((vi32)a, (vi32)b, i32_lane_numbers() * 2 + parity);
 }
 
 /* The largest double below one half: adding it and truncating rounds ties away from zero. */

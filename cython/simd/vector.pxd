@@ -26,7 +26,7 @@ cdef extern from "simd/vector.h" nogil:
     # Stores the first `size` bytes, 0 < size <= VECTOR_BYTES, and touches no others.
     void store_part(void* p, u8 x, Py_ssize_t size)
 
-    Py_ssize_t opaque(Py_ssize_t x)  # x, hidden from the compiler: a loop of that many turns stays a loop
+    Py_ssize_t opaque(Py_ssize_t x)  # x, hidden from the compiler: nothing that uses it is unrolled or hoisted
 
     f32 f32_load(const void* p)
     void f32_store(void* p, f32 x)
@@ -45,6 +45,7 @@ cdef extern from "simd/vector.h" nogil:
     i32 f32_equal(f32 a, f32 b)
     f32 f32_swap(f32 x, int distance)    # lane i takes lane i ^ distance, a constant
     f32 f32_zip(f32 a, f32 b, int half)  # a[0], b[0], a[1], b[1], ... of the lower or upper half, a constant
+    f32 f32_unzip(f32 a, f32 b, int parity)  # the even or the odd lanes of a, then of b
     f32 f32_select(i32 mask, f32 a, f32 b)
     i32 f32_bits(f32 x)
     u8 f32_bytes(f32 x)
@@ -61,6 +62,7 @@ cdef extern from "simd/vector.h" nogil:
     void i32_store_words(void* p, i32 x)  # the low 16
     i32 i32_lane_numbers()
     i32 i32_splat(int32_t x)
+    i32 i32_splat_pair(const void* p)  # two lanes, repeated
     i32 i32_from_u8(const void* p)
     i32 i32_from_u16(const void* p)
     i32 i32_add(i32 a, i32 b)

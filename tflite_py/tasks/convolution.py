@@ -17,7 +17,7 @@ from tflite_py.tensor_type import INT32
 
 _GROUP_BYTES = 4
 _WIDEST_VECTOR_BYTES = 64
-_PANELS, _COLUMNS, _LINES = range(3)
+_PANELS, _PAIRS, _COLUMNS, _LINES = range(4)
 _PIXELS_FOR_ONE_THREAD = 52
 _FEW_PIXELS = 8  # for so few, packing weights on every call costs more than it saves
 
@@ -86,6 +86,8 @@ class Convolution(Filter):
         run_bytes = -(-run_pixels * channels // group) * _GROUP_BYTES
         is_vector = y.outputs == x.outputs == len(run_offsets) == 1 and not window.is_padded
         layout = self._float_layout(shape, y.outputs * x.outputs) if self.is_float else _byte_layout(shape, is_vector)
+        if layout == _PANELS and not is_vector and _suits_pairs(self.out_channels, len(run_offsets), run_bytes):
+            layout = _PAIRS
         copies = batch if self.has_weights_per_image else 1
         weights, has_offset, packing = self._weights(layout, shape, copies)
         scales, arithmetic = self._arithmetic(layout, has_offset)
@@ -164,9 +166,9 @@ class Convolution(Filter):
             if self.scaling:  # see _scale in product.pxd
                 bias = Value.zeros(INT32, bias.shape)
                 fields["input"]["zero_point"] = 0 if self.scaling.is_symmetric else 1 - kernels.packing.STAGED_SHIFT
-            packer, size, has_offset = kernels.packing.byte_matrix(layout == _LINES, shape=shape, **fields)
-        elif layout == _PANELS:
-            packer, size = kernels.packing.float_panels(**shape)
+            packer, size, has_offset = kernels.packing.byte_matrix(shape=shape | {"layout": layout}, **fields)
+        elif layout in (_PANELS, _PAIRS):
+            packer, size = kernels.packing.float_panels(**shape, layout=layout)
         else:
             return self.inputs[1], False, []
         packed, packing = self._packed(packer, size, bias, copies)
@@ -212,6 +214,12 @@ def _byte_layout(shape: dict[str, int], is_vector: bool) -> int:
     channels, _, length = shape.values()
     lanes, groups = kernels.packing.LANES, length // kernels.packing.DOT_GROUP
     return _LINES if is_vector and channels < lanes and channels * (2 * groups // lanes + 12) < groups else _PANELS
+
+
+def _suits_pairs(channels: int, runs: int, run_bytes: int) -> bool:
+    """Adding up the halves takes as long as a few groups."""
+    halves, groups = -(-2 * channels // kernels.packing.LANES), run_bytes // _GROUP_BYTES
+    return bool(kernels.packing.PACKS_PAIRS) and halves in (2, 3) and groups % 2 == 0 and runs * groups >= 8
 
 
 def _runs(window: Window, pixel_bytes: int) -> tuple[list[int], int]:

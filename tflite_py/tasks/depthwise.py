@@ -61,11 +61,9 @@ class Depthwise(Filter):
         may_join = x.stride == 1 and column_bytes == 4 * channels
         joined = max(n for n in range(1, 4 * lanes // channels + 1) if x.outputs % n == 0) if may_join else 1
         phases = 2 if y.dilation == 1 and y.taps + y.stride <= groups * group and not is_column else 1
+        shape = {"channels": channels, "run_count": y.taps, "run_length": x.taps, "layout": 0}
         packer, size, passes = kernels.packing.byte_windows(
-            each={"shape": {"channels": channels, "run_count": y.taps, "run_length": x.taps}, **self._weight_fields()},
-            joined=joined,
-            phases=phases,
-            phase_rows=y.stride,
+            each={"shape": shape, **self._weight_fields()}, joined=joined, phases=phases, phase_rows=y.stride
         )
         packed, packing = self._packed(packer, size, self.inputs[2])
 
