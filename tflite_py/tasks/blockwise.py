@@ -24,7 +24,7 @@ BLOCK_MULTIPLE = 8
 
 
 def _in_whole_panels(work: Work, value: Value) -> Value:
-    extra = -value.shape[0] % kernels.convolution.CHANNELS_PER_PANEL
+    extra = -value.shape[0] % kernels.packing.CHANNELS_PER_PANEL
     margins, padded = (
         [(0, extra), *[(0, 0)] * (len(value.shape) - 1)],
         value.like((value.shape[0] + extra, *value.shape[1:])),
@@ -46,7 +46,7 @@ def _packed(work: Work, weights: Value) -> Value:
 
 
 def _factors(work: Work, weights: Value, scales: Value) -> Value:
-    panel, sums = kernels.convolution.CHANNELS_PER_PANEL, reduce(work, work.widen(weights), [2], Fold.SUM)
+    panel, sums = kernels.packing.CHANNELS_PER_PANEL, reduce(work, work.widen(weights), [2], Fold.SUM)
     both = work.join([scales, work.compute(Term.of(sums).cast(FLOAT32) * Term.of(scales), scales.shape)], 2)
     return work.copy(View.of(both, (both.shape[0] // panel, panel, *both.shape[1:])).transpose((0, 2, 3, 1)))
 
