@@ -77,8 +77,6 @@ cdef inline void _round_otherwise(v.i32* sums, const char* scales, Py_ssize_t co
                                   Rounding rounding) noexcept nogil:
     if rounding == ONCE:
         _round_all(sums, scales, count, vectors, ONCE)
-    elif v.CAN_ROUND_DOWN and rounding == TWICE_RECTIFIED:
-        _round_all(sums, scales, count, vectors, TWICE_RECTIFIED)
     elif v.CAN_ROUND_DOWN and rounding == TWICE_RIGHT:
         _round_all(sums, scales, count, vectors, TWICE_RIGHT)
     else:
@@ -90,12 +88,12 @@ cdef inline void _round_tile(v.i32* sums, const char* scales, Rounding rounding,
     cdef v.i32[v.TILE_SUMS] spilled
     cdef int i
     # Those that most layers use get code of their own in every tile.
-    cdef Rounding usual = IN_FLOATS if v.CAN_ROUND_DOWN else TWICE_RIGHT
-    cdef Rounding rectified = IN_FLOATS_RECTIFIED if v.CAN_ROUND_DOWN else TWICE_RECTIFIED
-    if rounding == rectified:
-        _round_all(sums, scales, pixels, vectors, rectified)
-    elif rounding == usual:
-        _round_all(sums, scales, pixels, vectors, usual)
+    if v.CAN_ROUND_DOWN and rounding == IN_FLOATS_RECTIFIED:
+        _round_all(sums, scales, pixels, vectors, IN_FLOATS_RECTIFIED)
+    elif rounding == (IN_FLOATS if v.CAN_ROUND_DOWN else TWICE_RIGHT):
+        _round_all(sums, scales, pixels, vectors, IN_FLOATS if v.CAN_ROUND_DOWN else TWICE_RIGHT)
+    elif rounding == TWICE_RECTIFIED:
+        _round_all(sums, scales, pixels, vectors, TWICE_RECTIFIED)
     elif pixels == 1:
         _round_otherwise(sums, scales, 1, vectors, rounding)
     else:

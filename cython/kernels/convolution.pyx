@@ -7,6 +7,7 @@ A band's pixels are then multiplied a block at a time, so that each panel is reu
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t
 
+from kernels.activation cimport STRAIGHT, FloatOutput, activate
 from kernels.lanes cimport first_integer, store_floats, sum_lanes
 from kernels.lines cimport Lines, multiply_lines
 from kernels.product cimport (
@@ -22,9 +23,10 @@ from kernels.product cimport (
     RUN_OFFSETS,
     SCALES,
     SCRATCH,
+    SLOPES,
     Arithmetic,
     Destination,
-    FloatOutput,
+    Layout,
     finish_tile,
     line_bytes,
     multiply_line,
@@ -122,16 +124,15 @@ cdef void _multiply(const sums_t* kind, Product* product, int vectors) noexcept 
         _tiles(kind, product, v.TILE_VECTORS - 1, False)
 
 
-cdef void _multiply_pairs(const sums_t* kind, Product* product, const char* packed) noexcept nogil:
-    product.biases = product.following = packed
-    product.panel = packed + panel_vectors(product.to.end_channel) * v.VECTOR_BYTES
+cdef void _multiply_pairs(const sums_t* kind, Product* product) noexcept nogil:
     if CAN_PAIR and product.to.end_channel > v.LANES:
         _tiles(kind, product, 3, True)
     elif CAN_PAIR:
         _tiles(kind, product, 2, True)
 
 
-cdef inline void _multiply_panels(const sums_t* kind, Product* product, const char* packed) noexcept nogil:
+cdef inline void _multiply_panels(const sums_t* kind, Product* product, const char* packed,
+                                  Layout layout) noexcept nogil:
     cdef Py_ssize_t groups = product.runs.count * (<size_t>product.runs.run_bytes // GROUP_BYTES)
     cdef int vectors
     product.following = packed + <size_t>product.to.channel // v.LANES * (v.VECTOR_BYTES + groups * weight_bytes(kind))
@@ -140,7 +141,10 @@ cdef inline void _multiply_panels(const sums_t* kind, Product* product, const ch
         product.biases, product.runs.weight_step = product.following, vectors * weight_bytes(kind)
         product.panel = product.biases + vectors * v.VECTOR_BYTES
         product.following = product.panel + groups * product.runs.weight_step
-        _multiply(kind, product, vectors)
+        if layout == PAIRS:
+            _multiply_pairs(kind, product)
+        else:
+            _multiply(kind, product, vectors)
         product.to.channel += PANEL_CHANNELS
 
 
@@ -148,7 +152,7 @@ cdef inline void _float_block(const Arithmetic* p, char** operands, Product* pro
     cdef Destination* to = &product.to
     if p.layout == LINES:
         multiply_lines(Lines(product.corners, to.pixels, product.runs, operands[PACKED], <float*>operands[BIAS],
-                             to.end_channel, <float*>to.output, <const float*>to.residual, to.low, to.high))
+                             to.end_channel, <float*>to.output, <const float*>to.residual, &to.floats, to.slopes))
     elif p.layout == COLUMNS:
         product.runs.weight_step = to.step
         while to.channel < to.end_channel:
@@ -156,10 +160,8 @@ cdef inline void _float_block(const Arithmetic* p, char** operands, Product* pro
             product.panel = product.following = operands[PACKED] + to.channel * sizeof(float)
             _multiply(<v.f32*>NULL, product, panel_vectors(to.end_channel - to.channel))
             to.channel += PANEL_CHANNELS
-    elif p.layout == PAIRS:
-        _multiply_pairs(<v.f32*>NULL, product, operands[PACKED])
     else:
-        _multiply_panels(<v.f32*>NULL, product, operands[PACKED])
+        _multiply_panels(<v.f32*>NULL, product, operands[PACKED], p.layout)
 
 
 cdef void _find_offsets(int32_t* offsets, const Product* product, const char* line) noexcept nogil:
@@ -181,10 +183,7 @@ cdef inline void _byte_block(const Arithmetic* p, char** operands, Product* prod
         _find_offsets(offsets, product, packed)
         product.to.offsets = offsets
         packed += line_bytes(product.runs.run_bytes)
-    if p.layout == PAIRS:
-        _multiply_pairs(<v.i32*>NULL, product, packed)
-    else:
-        _multiply_panels(<v.i32*>NULL, product, packed)
+    _multiply_panels(<v.i32*>NULL, product, packed, p.layout)
 
 
 cdef inline void _stage_band(const sums_t* kind, const Convolution* g, char** operands, Py_ssize_t first_row,

@@ -5,8 +5,8 @@ from libc.string cimport memmove
 
 from kernels.lanes cimport store_bytes, store_floats, store_narrow, transpose
 from kernels.loops cimport Cursor, Loops, next_run, read_loops, seek
-from kernels.runs cimport copy_run, repeated
-from runtime.kernel cimport DONE, INDEX_OUT_OF_RANGE, Outcome, bind, ceil_divide
+from kernels.runs cimport copy_run, every_other, repeated
+from runtime.kernel cimport DONE, INDEX_OUT_OF_RANGE, JUMP, Outcome, bind, ceil_divide
 cimport simd.vector as v
 
 
@@ -14,6 +14,8 @@ cdef enum:  # operands
     SOURCE
     TARGET
     INDICES
+    RESULT
+    HISTORY
 
 
 cdef struct Strided:
@@ -38,6 +40,13 @@ cdef struct Gather:
     bint has_wide_indices
 
 
+cdef struct Sweep:
+    Py_ssize_t turns
+    Py_ssize_t row_bytes
+    Py_ssize_t result_bytes
+    bint is_reversed
+
+
 cdef inline void _reverse(char* target, const char* last, Py_ssize_t count, const int size) noexcept nogil:
     """The last vector overlaps the one before."""
     cdef Py_ssize_t i, at
@@ -59,6 +68,10 @@ cdef inline void _copy_runs(const Strided* p, char** operands, Py_ssize_t first,
         source, target = operands[SOURCE] + cursor.offsets[0], operands[TARGET] + cursor.offsets[1]
         if (run_bytes == 1 or run_bytes == 4) and target_step == run_bytes == -source_step and count >= v.LANES:
             _reverse(target, source, count, run_bytes)
+        elif run_bytes == 4 == target_step and source_step == 8:
+            for i in range(ceil_divide(count, v.LANES)):
+                store_floats(target + i * v.VECTOR_BYTES, every_other(source + 2 * i * v.VECTOR_BYTES),
+                             count - i * v.LANES)
         else:
             for i in range(count):
                 copy_run(target + i * target_step, source + i * source_step, run_bytes)
@@ -140,13 +153,27 @@ cdef inline void _transpose(const Transposed* p, char* target, const char* sourc
                                 p.columns - column, size)
 
 
+cdef inline void _zip_rows(const Transposed* p, char* target, const char* source) noexcept nogil:
+    cdef Py_ssize_t at = 0, count = 2 * p.columns
+    cdef int half
+    while at < count:
+        for half in range(2):
+            if at + half * v.LANES < count:
+                store_floats(target + 4 * (at + half * v.LANES),
+                             v.f32_zip(v.f32_load(source + 2 * at), v.f32_load(source + 2 * at + p.source_step), half),
+                             count - at - half * v.LANES)
+        at += 2 * v.LANES
+
+
 cdef Outcome _transposed(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
     cdef const Transposed* p = <const Transposed*>params
     cdef Py_ssize_t _
     cdef Cursor cursor
     seek(&cursor, &p.loops, first)
     for _ in range(first, last):
-        if p.size == 4:
+        if p.size == 4 and p.rows == 2 and p.target_step == 8:
+            _zip_rows(p, operands[TARGET] + cursor.offsets[1], operands[SOURCE] + cursor.offsets[0])
+        elif p.size == 4:
             _transpose(p, operands[TARGET] + cursor.offsets[1], operands[SOURCE] + cursor.offsets[0], 4)
         elif p.size == 2:
             _transpose(p, operands[TARGET] + cursor.offsets[1], operands[SOURCE] + cursor.offsets[0], 2)
@@ -179,6 +206,26 @@ cdef Outcome _gather(const void* params, char** operands, Py_ssize_t first, Py_s
     if p.run_bytes == 4:
         return _gather_runs(p[0], operands, first, last, 4)
     return _gather_runs(p[0], operands, first, last, p.run_bytes)
+
+
+cdef Outcome _turn(const void* params, char** operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
+    cdef const Sweep* p = <const Sweep*>params
+    cdef int32_t* counter = <int32_t*>operands[INDICES]
+    cdef Py_ssize_t done = counter[0], row = p.turns - 1 - done if p.is_reversed else done
+    if done:
+        copy_run(operands[HISTORY] + (row + 1 if p.is_reversed else row - 1) * p.result_bytes, operands[RESULT],
+                 p.result_bytes)
+    if done == p.turns:
+        return DONE
+    copy_run(operands[TARGET], operands[SOURCE] + row * p.row_bytes, p.row_bytes)
+    counter[0] = done + 1
+    return JUMP
+
+
+def turn(**fields):
+    """Between two turns of a loop, it files the last one's result, fetches the next one's row, and jumps."""
+    cdef Sweep params = fields
+    return bind(_turn, &params, sizeof(params))
 
 
 def contiguous():

@@ -38,6 +38,7 @@ cdef struct Tile:
     const float* weights  # of that row
     const float* bias
     float* output
+    Py_ssize_t repeats    # of the tile, along the row
     Py_ssize_t rows
     Py_ssize_t taps
     Py_ssize_t channels
@@ -61,7 +62,7 @@ cdef inline void _add_row(v.f32* sums, const float* input, Py_ssize_t input_step
         weight[tap] = v.f32_load(weights + tap * channels)
     for column in range((pixels - 1) * stride + taps):
         if (taps > 1 and 0 <= column - taps // 2 <= (pixels - 1) * stride) or mask & (1U << column):
-            x = v.f32_load(input)
+            x = v.f32_held(v.f32_load(input)) if taps > 1 else v.f32_load(input)
             for tap in range(taps):
                 if 0 <= column - tap < pixels * stride and (column - tap) % stride == 0:
                     sums[(column - tap) // stride] = v.f32_fma(x, weight[tap], sums[(column - tap) // stride])
@@ -83,7 +84,7 @@ cdef inline void _tile(Tile tile, const int pixels, const int taps, const int st
     cdef const float* input
     cdef const float* weights
     cdef int pixel
-    while channel < tile.channels:
+    while tile.repeats:
         for pixel in range(pixels):
             sums[pixel] = v.f32_load(tile.bias + channel)
         input, weights = tile.input + channel, tile.weights + channel
@@ -101,6 +102,10 @@ cdef inline void _tile(Tile tile, const int pixels, const int taps, const int st
         else:
             _store(&tile, sums, tile.output + channel, tile.channels - channel, pixels)
         channel += v.LANES
+        if channel >= tile.channels:
+            tile.input += pixels * stride * tile.input_step
+            tile.output += pixels * tile.output_step
+            channel, tile.repeats = 0, tile.repeats - 1
 
 
 cdef inline void _tile_of_size(const Tile* tile, Py_ssize_t size, const int taps, const int stride) noexcept nogil:
@@ -162,8 +167,11 @@ cdef inline void _row(const Axis* x, Tile* tile, const float* input, float* outp
             else:
                 for tap in range(x.taps):
                     tile.masks[tap] = _mask(inside(left + tap * x.dilation, x.stride, pixels, x.size))
+            tile.repeats = 1
+            if slides and spacing == 1 and left >= 0:  # all but the last tiles have this mask
+                tile.repeats = max(1, (x.outputs - column - x.taps) // TILE_PIXELS)
             _run_tile(tile, pixels, x.stride if slides else 0)
-            column += pixels * spacing
+            column += tile.repeats * pixels * spacing
 
 
 cdef Outcome _depthwise(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:

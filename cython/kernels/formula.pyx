@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr
 from kernels.instruction cimport GROUP, MAX_BLOCK, Instruction, Parameter, Stream
 from kernels.lanes cimport store_bytes
 from kernels.loops cimport Cursor, Loops, next_run, read_loops, seek
-from kernels.runs cimport repeated
+from kernels.runs cimport every_other, repeated
 from runtime.kernel cimport DONE, MAX_OPERANDS, Outcome, bind
 cimport simd.vector as v
 
@@ -86,6 +86,10 @@ cdef inline void _gather_run(char* target, const char* source, Py_ssize_t step, 
             at += v.VECTOR_BYTES
     elif step == 0:
         _fill(target, repeated(source, size), count * size)
+    elif size == 4 and step == 8:
+        while at < count * size:
+            v.f32_store(target + at, every_other(source + 2 * at))
+            at += v.VECTOR_BYTES
     elif size == 4:
         _pick(<uint32_t*>target, source, step, count)
     elif size == 1:

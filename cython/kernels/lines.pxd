@@ -1,6 +1,7 @@
 # A float matrix product whose lanes run along the sum. It suits few output channels, which would
 # leave a tile's lanes empty, and weights that change on every call, for it needs no packing.
 
+from kernels.activation cimport FloatOutput, activate
 from kernels.lanes cimport SUM, first_lane, first_lanes, fold_lanes
 from kernels.tile cimport Runs
 cimport simd.vector as v
@@ -19,8 +20,8 @@ cdef struct Lines:
     Py_ssize_t channels
     float* output
     const float* residual
-    float low
-    float high
+    const FloatOutput* floats
+    const float* slopes
 
 
 cdef inline void _add_vector(v.f32* sums, const char** inputs, Py_ssize_t input_offset, const char** weights,
@@ -33,7 +34,7 @@ cdef inline void _add_vector(v.f32* sums, const char** inputs, Py_ssize_t input_
         x = v.f32_load(weights[channel] + weight_offset)
         loaded[channel] = v.f32_select(mask, x, v.f32_splat(0)) if is_masked else x
     for pixel in range(pixels):
-        x = v.f32_load(inputs[pixel] + input_offset)
+        x = v.f32_held(v.f32_load(inputs[pixel] + input_offset))
         x = v.f32_select(mask, x, v.f32_splat(0)) if is_masked else x
         for channel in range(channels):
             sums[pixel * channels + channel] = v.f32_fma(x, loaded[channel], sums[pixel * channels + channel])
@@ -48,6 +49,7 @@ cdef inline void _lines_tile(const Lines* p, Py_ssize_t first_pixel, Py_ssize_t 
     cdef Py_ssize_t run_bytes = p.runs.run_bytes, whole = run_bytes & -v.VECTOR_BYTES, run, at, offset
     cdef v.i32 mask = first_lanes((run_bytes - whole) >> 2)
     cdef float total
+    cdef v.f32 result
     cdef int i, pixel, channel
     for i in range(pixels):
         inputs[i] = p.corners[min(first_pixel + i, p.pixels - 1)]
@@ -70,7 +72,9 @@ cdef inline void _lines_tile(const Lines* p, Py_ssize_t first_pixel, Py_ssize_t 
             total = totals[pixel * channels + channel] + p.biases[first_channel + channel]
             if p.residual:
                 total += p.residual[at + channel]
-            p.output[at + channel] = p.low if total < p.low else p.high if total > p.high else total
+            result = v.f32_splat(total)
+            activate(&result, p.floats, p.slopes + first_channel + channel, 1, 1)
+            p.output[at + channel] = first_lane(result)
 
 
 cdef inline void _lines_tiles(const Lines* p, const int pixels, const int channels) noexcept nogil:

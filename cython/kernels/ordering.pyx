@@ -1,11 +1,21 @@
 """Running sums, extremes and searches along the middle axis of [outer, count, inner]. A unit is an outer position."""
 
-from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int32_t, int64_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from kernels.lanes cimport MAXIMUM, MINIMUM, SUM, first_lane, fold_lanes, load_floats, store_integers
+from kernels.lanes cimport (
+    MAXIMUM,
+    MINIMUM,
+    first_integer,
+    first_lane,
+    first_lanes,
+    fold_lanes,
+    load_floats,
+    store_integers,
+    sum_lanes,
+)
 from kernels.numbers cimport FLOAT32, FLOAT64, INT32, Number, number_t
-from runtime.kernel cimport DONE, Outcome, bind
+from runtime.kernel cimport DONE, Outcome, bind, ceil_divide
 cimport simd.vector as v
 
 
@@ -17,6 +27,7 @@ cdef enum:  # operands
 
 cdef enum:
     MOST_CANDIDATES = 512
+    MOST_GROUPS = MOST_CANDIDATES // v.LANES  # vectors of them
     MOST_BISECTIONS = 20
 
 
@@ -135,63 +146,100 @@ cdef inline void _top(Ordering p, const number_t* input, int32_t* heap) noexcept
         _sift(input, heap, i, 0, entry)
 
 
-cdef inline Py_ssize_t _count_from(const float* input, Py_ssize_t count, float threshold) noexcept nogil:
-    """How many are at least the threshold, or NaN."""
-    cdef v.f32 limit = v.f32_splat(threshold)
-    cdef v.i32 below = v.i32_splat(0)
-    cdef Py_ssize_t i
-    for i in range(count // v.LANES):
-        below = v.i32_sub(below, v.f32_less(v.f32_load(input + i * v.LANES), limit))
-    below = v.i32_sub(below, v.f32_less(load_floats(input + count - count % v.LANES, count % v.LANES, limit), limit))
-    return count - <Py_ssize_t>first_lane(fold_lanes(v.f32_from_i32(below), SUM))
-
-
-cdef bint _top_by_bisection(Ordering p, const float* input, int32_t* output) noexcept nogil:
-    """Finds a threshold that leaves few candidates, and ranks those by counting. Many ties or a NaN defeat it."""
-    cdef float[MOST_CANDIDATES + 2 * v.LANES] values
-    cdef int32_t[MOST_CANDIDATES + 2 * v.LANES] places
-    cdef Py_ssize_t enough = p.picks + p.picks // 4 + v.LANES, left = p.count, found = 0, i, at
-    cdef v.f32 least = v.f32_splat(input[0]), greatest = least, x
-    cdef v.i32 ahead, is_earlier
-    if enough > MOST_CANDIDATES or p.count >= 1 << 24:
-        return False
-    for i in range(p.count // v.LANES):
-        x = v.f32_load(input + i * v.LANES)
-        least, greatest = v.f32_smaller(x, least), v.f32_larger(x, greatest)
-    cdef float low = first_lane(fold_lanes(least, MINIMUM)), high = first_lane(fold_lanes(greatest, MAXIMUM))
-    cdef float threshold = -INFINITY, middle
+cdef inline float _threshold(const v.f32* maxima, Py_ssize_t vectors, Py_ssize_t picks) noexcept nogil:
+    """One that at least `picks` of the maxima reach, and not many more, found by bisection."""
+    cdef v.f32 least = maxima[0], greatest = least
+    cdef v.i32 below
+    cdef Py_ssize_t left = vectors * v.LANES, count, i, _
+    for i in range(vectors):
+        least, greatest = v.f32_smaller(maxima[i], least), v.f32_larger(maxima[i], greatest)
+    cdef float low = first_lane(fold_lanes(least, MINIMUM)), high = first_lane(fold_lanes(greatest, MAXIMUM)), middle
     for _ in range(MOST_BISECTIONS):
-        if left <= enough:
+        if left <= picks + picks // 16 + 4:
             break
-        middle = low / 2 + high / 2
-        at = _count_from(input, p.count, middle)
-        if at >= p.picks:
-            low, threshold, left = middle, middle, at
+        middle, below = low / 2 + high / 2, v.i32_splat(0)
+        for i in range(vectors):
+            below = v.i32_add(below, v.f32_less_equal(v.f32_splat(middle), maxima[i]))
+        count = -first_integer(sum_lanes(below))
+        if count >= picks:
+            low, left = middle, count
         else:
             high = middle
-    if left > MOST_CANDIDATES:
+    return low
+
+
+cdef inline Py_ssize_t _collect(const float* input, Py_ssize_t count, float threshold, int32_t* places) noexcept nogil:
+    """The positions of those that are not below it. It gives up once it has more than MOST_CANDIDATES."""
+    cdef Py_ssize_t found = 0, at = 0
+    cdef uint64_t bits
+    cdef int i
+    while at < count and found <= MOST_CANDIDATES:
+        bits = 0
+        for i in range(64 // v.LANES):
+            if at + i * v.LANES < count:
+                bits |= <uint64_t>v.i32_bits(
+                    v.f32_less(v.f32_load(input + at + i * v.LANES), v.f32_splat(threshold))) << i * v.LANES
+        bits = ~bits if count - at >= 64 else ~bits & ((<uint64_t>1 << count - at) - 1)
+        while bits:
+            places[found] = at + v.lowest_bit(bits)
+            found, bits = found + 1, bits & (bits - 1)
+        at += 64
+    return found
+
+
+cdef inline v.i32 _ranks(const float* values, Py_ssize_t count, Py_ssize_t first) noexcept nogil:
+    """How many are better than each of a vector of them."""
+    cdef v.f32 x = v.f32_load(values + first), other
+    cdef v.i32[2] minus_ranks
+    cdef Py_ssize_t i
+    minus_ranks[0] = minus_ranks[1] = v.i32_splat(0)
+    for i in range(first):
+        minus_ranks[0], minus_ranks[1] = minus_ranks[1], v.i32_add(
+            minus_ranks[0], v.f32_less_equal(x, v.f32_splat(values[i])))
+    for i in range(first, min(count, first + v.LANES)):
+        other = v.f32_splat(values[i])
+        minus_ranks[0] = v.i32_add(minus_ranks[0], v.i32_select(
+            first_lanes(i + 1 - first), v.f32_less(x, other), v.f32_less_equal(x, other)))
+    for i in range(first + v.LANES, count):
+        minus_ranks[0], minus_ranks[1] = minus_ranks[1], v.i32_add(
+            minus_ranks[0], v.f32_less(x, v.f32_splat(values[i])))
+    return v.i32_sub(v.i32_splat(0), v.i32_add(minus_ranks[0], minus_ranks[1]))
+
+
+cdef bint _top_by_threshold(Ordering p, const float* input, int32_t* output) noexcept nogil:
+    """The maxima of some groups give a threshold that leaves few candidates, and those are ranked by counting.
+
+    Many ties or a NaN defeat it.
+    """
+    cdef v.f32[MOST_GROUPS] maxima
+    cdef float[MOST_CANDIDATES + v.LANES] values
+    cdef int32_t[MOST_CANDIDATES + 64] places
+    cdef int32_t[v.LANES] ranks
+    cdef Py_ssize_t whole = p.count // v.LANES, i, at
+    cdef Py_ssize_t groups = min(whole, 4 * p.picks // v.LANES + 1, <Py_ssize_t>MOST_GROUPS)
+    cdef float threshold = -INFINITY
+    if groups * v.LANES > p.picks and p.count > 2 * v.LANES:
+        for i in range(groups):
+            maxima[i] = v.f32_splat(-INFINITY)
+        at = 0
+        while at < whole:
+            for i in range(min(groups, whole - at)):
+                maxima[i] = v.f32_larger(v.f32_load(input + (at + i) * v.LANES), maxima[i])
+            at += groups
+        threshold = _threshold(maxima, groups, p.picks)
+    cdef Py_ssize_t found = _collect(input, p.count, threshold, places)
+    if not p.picks <= found <= MOST_CANDIDATES:
         return False
-    for i in range((p.count + v.LANES - 1) // v.LANES):
-        if v.i32_any(v.i32_xor(v.f32_less(v.f32_load(input + i * v.LANES), v.f32_splat(threshold)), v.i32_splat(-1))):
-            for at in range(i * v.LANES, min(p.count, (i + 1) * v.LANES)):
-                values[found], places[found] = input[at], at
-                found += not input[at] < threshold
-                if found > MOST_CANDIDATES:
-                    return False
     for i in range(found):
+        values[i] = input[places[i]]
         if values[i] != values[i]:
             return False
-    v.f32_store(&values[found], v.f32_splat(NAN))
-    for i in range(found):
-        x, ahead = v.f32_splat(values[i]), v.i32_splat(0)
-        for at in range((found + v.LANES - 1) // v.LANES):
-            is_earlier = v.i32_less(v.i32_lane_numbers(), v.i32_splat(i - at * v.LANES))
-            least = v.f32_load(&values[at * v.LANES])
-            ahead = v.i32_sub(ahead, v.i32_select(is_earlier, v.f32_less_equal(x, least), v.f32_less(x, least)))
-        at = <Py_ssize_t>first_lane(fold_lanes(v.f32_from_i32(ahead), SUM))
-        if at < p.picks:
-            output[at] = places[i]
-    return found >= p.picks
+    for at in range(ceil_divide(found, v.LANES)):
+        v.i32_store(ranks, _ranks(values, found, at * v.LANES))
+        for i in range(min(<Py_ssize_t>v.LANES, found - at * v.LANES)):
+            if ranks[i] < p.picks:
+                output[ranks[i]] = places[at * v.LANES + i]
+    return True
 
 
 cdef inline void _search(Ordering p, const number_t* input, const number_t* values, int32_t* output) noexcept nogil:
@@ -213,7 +261,7 @@ cdef inline void _run(Ordering p, const number_t* input, char** operands, Py_ssi
             _running_sum(p, input + unit * size, <number_t*>operands[OUTPUT] + unit * size)
         elif p.job == TOP:
             if number_t is float:
-                if _top_by_bisection(p, input + unit * size, positions + unit * p.picks):
+                if _top_by_threshold(p, input + unit * size, positions + unit * p.picks):
                     continue
             _top(p, input + unit * size, positions + unit * p.picks)
         elif p.job == SEARCH:

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int32_t
 
+from kernels.activation cimport FloatOutput, activate
 from kernels.byte_tile cimport SCALE_BYTES, UNROUNDED, ByteOutput, Requantizer, set_requantizer, store_byte_tile
 from kernels.quantized cimport Bytes, RowScale, staged_zero_point
 from kernels.target cimport Target, store_tile
@@ -18,6 +19,7 @@ cdef enum:  # operands
     SCALES    # bytes: see `Rounding`. Scaled bytes: a float for each channel.
     BIAS      # unless it is in the panels
     RESIDUAL  # added before the clamp; may be OUTPUT
+    SLOPES
     ROWS      # scaled bytes: a RowScale for each pixel, or one for all
 
 
@@ -26,12 +28,6 @@ cdef enum Layout:  # of the weights
     PAIRS    # one panel of two or three half vectors: see tile.pxd
     COLUMNS  # floats: a plain matrix, with a column for each output channel
     LINES    # a row for each output channel: every output is a dot product of its own
-
-
-cdef struct FloatOutput:
-    float low
-    float high
-    bint has_residual
 
 
 cdef struct Arithmetic:
@@ -58,8 +54,8 @@ cdef struct Destination:
     Py_ssize_t pixels
     Py_ssize_t channel    # the first of the panel at hand
     Py_ssize_t end_channel
-    float low
-    float high
+    FloatOutput floats
+    const float* slopes
     const char* scales
     const int32_t* offsets  # null, or what to take from each pixel's sums
     const RowScale* rows    # null unless the bytes are scaled
@@ -72,7 +68,7 @@ cdef inline void set_destination(const sums_t* _kind, Destination* to, const Ari
                                  Py_ssize_t first_pixel) noexcept nogil:
     """All but the pixels, the channels and the offsets."""
     to.step = p.out_channels * (4 if sums_t is v.f32 or p.bytes.rounding == UNROUNDED else 1)
-    to.output, to.low, to.high = operands[OUTPUT] + first_pixel * to.step, p.floats.low, p.floats.high
+    to.output, to.floats, to.slopes = operands[OUTPUT] + first_pixel * to.step, p.floats, <const float*>operands[SLOPES]
     to.residual = operands[RESIDUAL] + first_pixel * to.step if p.floats.has_residual else NULL
     if sums_t is v.i32:
         set_requantizer(&to.requantizer, p.bytes)
@@ -83,7 +79,6 @@ cdef inline void set_destination(const sums_t* _kind, Destination* to, const Ari
 
 cdef inline void _store_float_tile(const Destination* to, v.f32* sums, Py_ssize_t first, const int pixels,
                                    const int vectors) noexcept nogil:
-    cdef v.f32 low = v.f32_splat(to.low), high = v.f32_splat(to.high)
     cdef Py_ssize_t step = to.step, count = to.pixels - first, at = first * step + to.channel * sizeof(float)
     cdef const char* residual = to.residual
     cdef int pixel, vector
@@ -94,9 +89,7 @@ cdef inline void _store_float_tile(const Destination* to, v.f32* sums, Py_ssize_
                 sums[pixel * vectors + vector] = v.f32_add(sums[pixel * vectors + vector],
                                                            v.f32_load(residual + vector * v.VECTOR_BYTES))
             residual += step if pixel + 1 < count else 0
-    for pixel in range(pixels):
-        for vector in range(vectors):
-            sums[pixel * vectors + vector] = v.f32_clamp(sums[pixel * vectors + vector], low, high)
+    activate(sums, &to.floats, to.slopes + to.channel, pixels, vectors)
     store_tile(Target(to.output + at, step, NULL, count, to.end_channel - to.channel), sums, pixels, vectors)
 
 

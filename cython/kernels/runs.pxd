@@ -27,6 +27,11 @@ cdef inline void copy_run(char* target, const char* source, Py_ssize_t size) noe
         v.store_part(target, v.u8_load(source), size)
 
 
+cdef inline v.f32 every_other(const char* source) noexcept nogil:
+    """Of 4-byte elements."""
+    return v.f32_unzip(v.f32_load(source), v.f32_load(source + v.VECTOR_BYTES), 0)
+
+
 cdef inline v.u8 repeated(const char* source, Py_ssize_t size) noexcept nogil:
     """A vector full of one element of 1, 2, 4 or 8 bytes."""
     cdef uint32_t low = 0, high = 0

@@ -18,6 +18,7 @@ cdef struct Winograd:
     Window window
     Py_ssize_t out_channels
     Py_ssize_t panel_width   # the weights are [position][panel][input channel][channel of a panel]
+    bint is_in_pairs         # or else, in one panel, [position][pair of input channels][channel][input channel]
     Py_ssize_t block_tiles
     Py_ssize_t patch_bytes   # from one tile's to the next's
     Py_ssize_t tile_bytes
@@ -63,7 +64,7 @@ cdef inline void _transform_patch(const Winograd* p, char** operands, Py_ssize_t
         for row in range(PATCH_SIDE):
             for column in range(PATCH_SIDE):
                 if is_inside or (<size_t>(top + row) < <size_t>height and <size_t>(left + column) < <size_t>width):
-                    line[column] = v.f32_load(corner + (row * width + column) * channels + channel)
+                    line[column] = v.f32_held(v.f32_load(corner + (row * width + column) * channels + channel))
                 else:
                     line[column] = v.f32_splat(0)
             _transform_inputs(line, 1, <char*>&half[row * PATCH_SIDE], v.VECTOR_BYTES, a, b)
@@ -83,8 +84,9 @@ cdef void _start_tile(const Winograd* p, char** operands, Py_ssize_t y, Py_ssize
 
 cdef inline void _store_tile(const Winograd* p, char** operands, const v.f32* products, Py_ssize_t at, Py_ssize_t rows,
                              Py_ssize_t columns, Py_ssize_t channel, Py_ssize_t lanes) noexcept nogil:
-    cdef v.f32 bias = v.f32_load(<const float*>operands[BIAS] + channel), x
-    cdef v.f32 low = v.f32_splat(p.output.low), high = v.f32_splat(p.output.high)
+    cdef v.f32 bias = v.f32_load(<const float*>operands[BIAS] + channel)
+    cdef FloatOutput floats = p.output
+    cdef const float* slopes = <const float*>operands[SLOPES] + channel
     cdef const float* residual = <const float*>operands[RESIDUAL] if p.output.has_residual else NULL
     cdef float* output = <float*>operands[OUTPUT]
     cdef Py_ssize_t pixel_step = p.out_channels, row_step = p.window.x.outputs * pixel_step
@@ -98,11 +100,13 @@ cdef inline void _store_tile(const Winograd* p, char** operands, const v.f32* pr
         if row < rows:
             _transform_products(&half[row], TILE_SIDE, line, a, b)
             for column in range(TILE_SIDE):
+                line[column] = v.f32_add(line[column], bias)
+                if residual and column < columns:
+                    line[column] = v.f32_add(line[column], v.f32_load(residual + at + column * pixel_step))
+            activate(line, &floats, slopes, TILE_SIDE, 1)
+            for column in range(TILE_SIDE):
                 if column < columns:
-                    x = v.f32_add(line[column], bias)
-                    if residual:
-                        x = v.f32_add(x, v.f32_load(residual + at + column * pixel_step))
-                    store_floats(output + at + column * pixel_step, v.f32_clamp(x, low, high), lanes)
+                    store_floats(output + at + column * pixel_step, line[column], lanes)
             at += row_step
 
 
@@ -135,7 +139,10 @@ cdef inline void _multiply_positions(const Winograd* p, char** operands, Product
         product.panel = <const char*>(weights + position * depth * p.out_channels)
         product.following = product.panel + depth * p.out_channels * sizeof(float)
         product.to.output = operands[TILES] + position * vectors * v.VECTOR_BYTES
-        _multiply(<v.f32*>NULL, product, vectors)
+        if p.is_in_pairs:
+            _multiply_pairs(<v.f32*>NULL, product)
+        else:
+            _multiply(<v.f32*>NULL, product, vectors)
 
 
 cdef Outcome _convolve_tiles(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
@@ -146,7 +153,7 @@ cdef Outcome _convolve_tiles(const void* params, char** operands, Py_ssize_t fir
     cdef Product product
     cdef int vectors
     product.corners, product.biases, product.to.residual, product.to.channel = corners, operands[ZEROS], NULL, 0
-    product.to.step, product.to.low, product.to.high = p.tile_bytes, -INFINITY, INFINITY
+    product.to.step, product.to.floats = p.tile_bytes, FloatOutput(-INFINITY, INFINITY, False, STRAIGHT)
     while first < last:
         product.to.pixels = min(last - first, p.block_tiles, <Py_ssize_t>BLOCK_PIXELS)
         for i in range(product.to.pixels + MAX_TILE_PIXELS // 2):

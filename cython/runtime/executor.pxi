@@ -130,7 +130,7 @@ cdef class Executor:
         for i in range(total):
             transfers[i] = transfer(self.regions[i], arrays[i], count)
         cdef Program program = self.program
-        cdef Run run = Run(program.steps, self.addresses, self._context.team_for(program), 0, NULL)
+        cdef Run run = Run(program.steps, self.addresses, self._context.team_for(program), 0, NULL, 0, 0)
         while row < count:
             with nogil:
                 outcome = run_rows(&run, program.step_count, transfers, input_count, total, &row, &position, count)
@@ -143,7 +143,7 @@ cdef class Executor:
 
     cdef int _run(self, double* seconds) except -1:
         cdef Program program = self.program
-        cdef Run run = Run(program.steps, self.addresses, self._context.team_for(program), 0, seconds)
+        cdef Run run = Run(program.steps, self.addresses, self._context.team_for(program), 0, seconds, 0, 0)
         cdef Py_ssize_t position = 0
         cdef Outcome outcome
         while True:

@@ -44,7 +44,7 @@ cdef class Program:
     def run_on_constants(self):
         """Runs a program whose every operand is in region 0. Returns its outcome, which is zero if it finished."""
         cdef uintptr_t origin = 0
-        cdef Run run = Run(self.steps, &origin, NULL, 0, NULL)
+        cdef Run run = Run(self.steps, &origin, NULL, 0, NULL, 0, 0)
         cdef Py_ssize_t position = 0
         cdef Outcome outcome
         if self.region_count > 1:

@@ -41,10 +41,17 @@ cdef struct Run:
     Team* team          # or null
     double next_look    # zero until the clock is first read
     double* seconds     # null, or a sum for each step
+    double last_read
+    int reads_spared
 
 
 cdef inline bint is_time_to_look_up(Run* run) noexcept nogil:
+    """While the turns of a loop are shorter than the clock's tick, only one in a few reads it."""
+    if run.reads_spared:
+        run.reads_spared -= 1
+        return False
     cdef double now = platform.rough_seconds_now()
+    run.last_read, run.reads_spared = now, 7 * (now == run.last_read)
     if run.next_look == 0:
         run.next_look = now + SECONDS_BETWEEN_LOOKS
     return now > run.next_look

@@ -41,7 +41,7 @@ cdef void _take_lanes(Team* team, int own) noexcept nogil:
     for i in range(team.size):
         lane = &team.members[(own + i) % team.size]
         if platform.shared_load(&lane.is_open) and platform.shared_exchange(&lane.is_open, False):
-            run = Run(team.steps, team.regions, NULL, 0, NULL)
+            run = Run(team.steps, team.regions, NULL, 0, NULL, 0, 0)
             lane.outcome = run_steps(&run, &lane.position, lane.end)
             platform.shared_add(&team.unfinished, -1)
 

@@ -41,6 +41,7 @@ PRIMITIVE vi32 i32_scale_rounded(vi32 x, const double *scales) {
                                 scale_rounded_half(_mm256_castsi256_si128((mint)x), scales));
 }
 
+PRIMITIVE uint32_t i32_bits(vi32 mask) { return _mm256_movemask_ps((mfloat)mask); }
 PRIMITIVE int i32_any(vi32 mask) { return !_mm256_testz_si256((mint)mask, (mint)mask); }
 
 PRIMITIVE vu8 i16_pack(vi16 ab, vi16 cd) {

@@ -50,6 +50,7 @@ PRIMITIVE vi32 i32_scale_rounded(vi32 x, const double *scales) {
 PRIMITIVE vf32 f32_fma_down(vf32 a, vf32 b, vf32 c) { return _mm512_fmadd_round_ps(a, b, c, DOWNWARD); }
 PRIMITIVE vi32 f32_floor(vf32 x) { return (vi32)_mm512_cvt_roundps_epi32(x, DOWNWARD); }
 
+PRIMITIVE uint32_t i32_bits(vi32 mask) { return _mm512_movepi32_mask((mint)mask); }
 PRIMITIVE int i32_any(vi32 mask) { return _mm512_test_epi32_mask((mint)mask, (mint)mask) != 0; }
 
 PRIMITIVE vu8 i16_pack(vi16 ab, vi16 cd) {

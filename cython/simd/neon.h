@@ -17,12 +17,14 @@
 #include "common.h"
 
 PRIMITIVE vf32 f32_fma(vf32 a, vf32 b, vf32 c) { return vfmaq_f32(c, a, b); }
+PRIMITIVE vf32 f32_held(vf32 x) { return x; }
 PRIMITIVE vf32 f32_sqrt(vf32 x) { return vsqrtq_f32(x); }
 PRIMITIVE vf32 f32_larger(vf32 a, vf32 b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
 PRIMITIVE vf32 f32_smaller(vf32 a, vf32 b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
 PRIMITIVE vf32 f32_clamp(vf32 x, vf32 low, vf32 high) { return vminq_f32(vmaxq_f32(x, low), high); }
 PRIMITIVE vi32 i32_max(vi32 a, vi32 b) { return vmaxq_s32(a, b); }
 PRIMITIVE vi32 i32_min(vi32 a, vi32 b) { return vminq_s32(a, b); }
+PRIMITIVE uint32_t i32_bits(vi32 mask) { return vaddvq_u32((vu32)mask & (vu32){1, 2, 4, 8}); }
 PRIMITIVE int i32_any(vi32 mask) { return vmaxvq_u32((vu32)mask) != 0; }
 PRIMITIVE vi16 i16_add(vi16 a, vi16 b) { return vqaddq_s16(a, b); }
 PRIMITIVE vu8 u8_max(vu8 a, vu8 b) { return vmaxq_u8(a, b); }

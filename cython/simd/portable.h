@@ -26,6 +26,7 @@ DEFINE_CHOICE(vu8, u8_max, >)
 DEFINE_CHOICE(vu8, u8_min, <)
 
 PRIMITIVE vf32 f32_fma(vf32 a, vf32 b, vf32 c) { return a * b + c; }
+PRIMITIVE vf32 f32_held(vf32 x) { return x; }
 PRIMITIVE vf32 f32_sqrt(vf32 x) { EACH_LANE(vf32, sqrtf(x[i])); }
 PRIMITIVE vf32 f32_larger(vf32 a, vf32 b) { return f32_select(a > b, a, b); }
 PRIMITIVE vf32 f32_smaller(vf32 a, vf32 b) { return f32_select(a < b, a, b); }
@@ -45,6 +46,7 @@ PRIMITIVE vu8 i16_pack(vi16 ab, vi16 cd) {
   vi16 x = clamp_words(ab, 0, 255), y = clamp_words(cd, 0, 255);
   return (vu8){x[0], x[2], x[4], x[6], x[1], x[3], x[5], x[7], y[0], y[2], y[4], y[6], y[1], y[3], y[5], y[7]};
 }
+PRIMITIVE uint32_t i32_bits(vi32 mask) { return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8); }
 PRIMITIVE int i32_any(vi32 mask) { return (mask[0] | mask[1] | mask[2] | mask[3]) != 0; }
 
 PRIMITIVE vi32 i32_rounding_high_multiply(vi32 x, vi32 multiplier) {

@@ -1,7 +1,7 @@
 # The vector layer: every type and primitive that a kernel may use, whatever the target.
 # No pointer need be aligned, and a load may read a whole vector: see `OVERREAD_BYTES`.
 
-from libc.stdint cimport int16_t, int32_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "simd/vector.h" nogil:
@@ -30,6 +30,7 @@ cdef extern from "simd/vector.h" nogil:
 
     f32 f32_load(const void* p)
     void f32_store(void* p, f32 x)
+    f32 f32_held(f32 x)  # x, in a register: the compiler would rather load it again for each use
     f32 f32_splat(float x)
     f32 f32_add(f32 a, f32 b)
     f32 f32_sub(f32 a, f32 b)
@@ -76,6 +77,8 @@ cdef extern from "simd/vector.h" nogil:
     i32 i32_less(i32 a, i32 b)
     i32 i32_equal(i32 a, i32 b)
     bint i32_any(i32 mask)
+    uint32_t i32_bits(i32 mask)  # one for each lane
+    int lowest_bit(uint64_t bits)  # the number of the first that is set
     i32 i32_select(i32 mask, i32 a, i32 b)
     i32 i32_shift_left(i32 x, i32 bits)
     i32 i32_shift_right(i32 x, i32 bits)

@@ -13,6 +13,7 @@ BINARY(vu8, u8_max, mint, max_epu8)
 BINARY(vu8, u8_min, mint, min_epu8)
 
 PRIMITIVE vf32 f32_fma(vf32 a, vf32 b, vf32 c) { return (vf32)MM(fmadd_ps)((mfloat)a, (mfloat)b, (mfloat)c); }
+PRIMITIVE vf32 f32_held(vf32 x) { __asm__("" : "+v"(x)); return x; }
 PRIMITIVE vf32 f32_sqrt(vf32 x) { return (vf32)MM(sqrt_ps)((mfloat)x); }
 PRIMITIVE vf32 f32_clamp(vf32 x, vf32 low, vf32 high) { return f32_smaller(high, f32_larger(low, x)); }
 PRIMITIVE vi16 i32_pack(vi32 a, vi32 b) { return (vi16)MM(packs_epi32)((mint)a, (mint)b); }

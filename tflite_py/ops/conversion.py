@@ -16,7 +16,7 @@ from tflite_py.tasks.complex import interleave, part_element, parts_of
 from tflite_py.tasks.fixed_point import Scale
 from tflite_py.tasks.general import InPython
 from tflite_py.tasks.linear import Weights, dequantized
-from tflite_py.tasks.quantized import real_of, scale, steps_of, stored_in
+from tflite_py.tasks.quantized import quantized_in, real_of, scale, steps_of, stored_in
 from tflite_py.tasks.term import Term
 from tflite_py.tasks.work import Work
 from tflite_py.tensor_type import (
@@ -25,7 +25,6 @@ from tflite_py.tensor_type import (
     ELEMENT_TYPES,
     FLOAT16,
     FLOAT32,
-    FLOAT64,
     INT8,
     INT16,
     INT32,
@@ -72,7 +71,7 @@ def quantize(op: Site) -> Lowering:
         if source.element.is_integer:
             return stored_in(output, Scale.of(float(scale(source)) / float(scale(output))).apply(steps_of(source)))
         if quantization.scales.size == 1:
-            return stored_in(output, (real_of(source) / float(scale(output))).apply("round_away", result=INT32))
+            return quantized_in(output, real_of(source))
         scales, zero_points = _per_channel(output)
         return ((real_of(source) / scales).apply("round_away", result=INT32) + zero_points).narrow(output.element)
 
@@ -147,14 +146,7 @@ def _of_complex(op: Site, name: str) -> Lowering:
 
     def lower(work: Work) -> None:
         real, imaginary = parts_of(work, source)
-        if name != "COMPLEX_ABS":
-            result = real if name == "REAL" else imaginary
-        elif source.element is COMPLEX128:
-            result = real.apply("hypot", imaginary)
-        else:  # the squares of floats cannot overflow a double
-            real, imaginary = real.cast(FLOAT64), imaginary.cast(FLOAT64)
-            result = (real * real + imaginary * imaginary).apply("sqrt").cast(FLOAT32)
-        work.compute(result, output)
+        work.compute({"REAL": real, "IMAG": imaginary, "COMPLEX_ABS": real.apply("hypot", imaginary)}[name], output)
 
     return lower
 

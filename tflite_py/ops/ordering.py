@@ -49,7 +49,7 @@ def top_k(op: Site) -> Lowering:
     values, indices = op.rearranged(source, shape), op.output(shape, INT32, INT16)
 
     def lower(work: Work) -> None:
-        positions = top(work, work.widen(source), count)
+        positions = top(work, _ordered(work, source), count)
         work.add(Gather(source, positions, axis, axis, values))
         work.cast(positions, indices)
 

@@ -12,8 +12,6 @@ from tflite_py.graph.shapes import agree, element_count
 from tflite_py.graph.value import Value
 from tflite_py.ops.site import ACTIVATIONS, Site, check_channels
 from tflite_py.tasks import control
-from tflite_py.tasks.copying import Gather
-from tflite_py.tasks.indexed import REFUSE, Put, Slices
 from tflite_py.tasks.linear import Arithmetic, Weights
 from tflite_py.tasks.quantized import zero_of
 from tflite_py.tasks.strided import View
@@ -117,14 +115,4 @@ def sweep(
     if steps == 1:
         states = advance(work, work.reshape(projected, (batch, width)), states)
         return work.reshape(states[0], (1, *states[0].shape)), states
-
-    def turn(work: Work, carried: list[Value]) -> list[Value]:
-        count, history, *states = carried
-        now = work.compute(steps - 1 - Term.of(count), ()) if is_reversed else count
-        states = advance(work, work.add(Gather(projected, now, 0, 0, projected.like((batch, width)))), states)
-        history = work.add(Put(Slices.rows(history, now, 1, 1, REFUSE), states[0], history.like(history.shape)))
-        return [work.compute(Term.of(count) + 1, ()), history, *states]
-
-    blank = work.fill(zero_of(states[0]), states[0].like((steps, *states[0].shape)))
-    _, history, *states = control.loop(work, [Value.zeros(INT32, ()), blank, *states], control.below(steps), turn)
-    return history, states
+    return control.sweep(work, projected, states, advance, is_reversed)

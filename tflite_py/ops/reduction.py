@@ -52,8 +52,11 @@ def _quantized_product(work: Work, source: Value, axes: set[int], output: Value)
         product = Term.of(total).cast(INT64) * Term.of(factor(work, position)).cast(INT64)
         return [work.compute(Term.of(position) + 1, ()), work.compute(ratio.apply_wide(product), total.shape)]
 
+    def has_more(work: Work, carried: list[Value]) -> Value:
+        return work.compute((Term.of(carried[0]) < count).narrow(BOOL), ())
+
     initial = [Value.of(np.array(1, np.int32)), factor(work, Value.zeros(INT32, ()))]
-    _, total = control.loop(work, initial, control.below(count), multiply)
+    _, total = control.loop(work, initial, has_more, multiply)
     return work.compute(stored_in(output, ratio.apply_wide(Term.of(total).cast(INT64))), output)
 
 

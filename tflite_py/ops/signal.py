@@ -39,20 +39,25 @@ def _fitted(work: Work, source: Value, shape: Shape) -> Value:
     )
 
 
-def _transform(work: Work, planes: Value, kept: int) -> Value:
-    """Down the columns of [outer, 1 or 2, length, columns]: one real plane, or a real and an imaginary one."""
+def _transform(work: Work, planes: Value) -> Value:
+    """Down the columns of [outer, 1 or 2, length, columns]: one real plane, or a real and an imaginary one.
+
+    Of a real plane, it gives the first half and the middle.
+    """
     outer, count, length, columns = planes.shape
-    angles = np.arange(length // 2) * (2 * math.pi / length)
+    if length == 1:
+        return _fitted(work, planes, (outer, 2, 1, columns))
+    angles = np.arange(length // 2 + 1) * (2 * math.pi / length)
     twiddles = Value.of(np.stack([np.cos(angles), -np.sin(angles)], axis=1).astype(np.float32))
-    kernel = kernels.fourier.transform(length=length, kept=kept, columns=columns, is_real=count == 1)
-    output = Value(FLOAT32, (outer, 2, kept, columns))
-    return work.add(Call(kernel, [planes], output, outer, [twiddles], length * _COMPLEX_VECTOR_BYTES, 0.3))
+    kernel = kernels.fourier.transform(length=length, columns=columns, is_real=count == 1)
+    output = Value(FLOAT32, (outer, 2, length if count == 2 else length // 2 + 1, columns))
+    return work.add(Call(kernel, [planes], output, outer, [twiddles], count * length // 2 * _COMPLEX_VECTOR_BYTES, 0.3))
 
 
 def _spectra(work: Work, rows: Value) -> Value:
     """From real [count, length], to [1, 2, length / 2 + 1, count]."""
     count, length = rows.shape
-    return _transform(work, work.copy(View.of(rows).transpose((1, 0)), (1, 1, length, count)), length // 2 + 1)
+    return _transform(work, work.copy(View.of(rows).transpose((1, 0)), (1, 1, length, count)))
 
 
 @builtin("RFFT2D", inputs=2, types="float32")
@@ -70,8 +75,7 @@ def rfft2d(op: Site) -> Lowering:
         images = _fitted(work, work.reshape(source, (count, *source.shape[-2:])), (count, height, width))
         spectra = _spectra(work, work.reshape(images, (count * height, width)))
         planes = work.copy(View.of(spectra, (2, bins, count, height)).transpose((2, 0, 3, 1)))
-        planes = _transform(work, planes, height) if height > 1 else planes
-        work.reshape(work.copy(View.of(planes).transpose((0, 2, 3, 1))), output)
+        work.reshape(work.copy(View.of(_transform(work, planes)).transpose((0, 2, 3, 1))), output)
 
     return lower
 

@@ -6,14 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from tflite_py.graph.constant import Zeros
 from tflite_py.graph.value import Value
-from tflite_py.tasks.convolution import Convolution
+from tflite_py.tasks.convolution import HARD_SWISH, PRELU, Convolution
 from tflite_py.tasks.copying import Copy, Pad
 from tflite_py.tasks.elementwise import MOST_INPUTS, Elementwise
 from tflite_py.tasks.filtering import Filter
 from tflite_py.tasks.quantized import stored_limits, zero_point
 from tflite_py.tasks.task import Clamping, Task
-from tflite_py.tasks.term import Source, Term
+from tflite_py.tasks.term import Scalar, Source, Term
+from tflite_py.tensor_type import FLOAT32
 
 if TYPE_CHECKING:
     # Given a task and the only reader of its output, returns one task that does the work of both, or None.
@@ -53,22 +57,64 @@ def _absorb_clamp(producer: Task, consumer: Task) -> Task | None:
     line = _only_line(consumer, producer, "clamp_float32") if isinstance(producer, Clamping) else None
     if not line or not isinstance(producer, Clamping) or producer.output.element is not line.element:
         return None
+    if isinstance(producer, Convolution) and producer.curve:
+        return None
     low, high = line.parameters
     producer.low, producer.high = (min(max(limit, low), high) for limit in (producer.low, producer.high))
     producer.output = consumer.output
     return producer
 
 
+def _is_open(producer: Convolution) -> bool:
+    """Whether it gives its float sums as they are, so that more may be added to them."""
+    low, high = stored_limits(producer.output)
+    return producer.output.element is FLOAT32 and not producer.curve and producer.low <= low and producer.high >= high
+
+
 def _absorb_residual(producer: Task, consumer: Task) -> Task | None:
     line = _only_line(consumer, producer, "add_float32") if isinstance(producer, Convolution) else None
-    if not line or not isinstance(producer, Convolution) or producer.residual:
-        return None
-    low, high = stored_limits(producer.output)
-    if producer.output.element is not line.element or producer.low > low or producer.high < high:
+    if not line or not isinstance(producer, Convolution) or producer.residual or not _is_open(producer):
         return None
     producer.add_residual(consumer.inputs[consumer.inputs[0] is producer.output])
     producer.output, (producer.low, producer.high) = consumer.output, line.parameters
     return producer
+
+
+def _for_each_channel(term: Term, channels: int) -> Value | None:
+    """The constants, if those are what it repeats."""
+    if isinstance(term, Scalar):
+        return Value.of(np.full(channels, term.bits, np.uint32).view(np.float32))
+    if not (isinstance(term, Source) and term.value.constant and term.value.size == channels):
+        return None
+    return term.value if term.loops[0][:2] == (channels, 4) and not any(loop[1] for loop in term.loops[1:]) else None
+
+
+def _absorb_by_channel(producer: Task, consumer: Task) -> Task | None:
+    """A bias, or a curve."""
+    if not (isinstance(producer, Convolution) and isinstance(consumer, Elementwise)) or producer.curve:
+        return None
+    link = producer.output
+    if len(consumer.lines) > 1 or consumer.output.type != link.type or not consumer.reads_whole(link):
+        return None
+    ((line, (first, *others)),) = consumer.lines.items()
+    if not isinstance(first, Source) or first.value is not link or link.element is not FLOAT32:
+        return None
+    vector = _for_each_channel(others[0], producer.out_channels) if others else None
+    if line.instruction == "hard_swish_float32":
+        producer.curve = HARD_SWISH
+    elif line.instruction == "prelu_float32" and vector:
+        producer.curve, producer.slopes = PRELU, vector
+    elif line.instruction == "add_float32" and vector and _is_open(producer) and _has_no_bias(producer):
+        producer.inputs[2], (producer.low, producer.high) = vector, line.parameters
+    else:
+        return None
+    producer.output = consumer.output
+    return producer
+
+
+def _has_no_bias(task: Convolution) -> bool:
+    """A product of two inputs is left alone: it may be followed by a mask, so large that it must be added last."""
+    return bool(task.inputs[1].constant) and isinstance(task.inputs[2].constant, Zeros)
 
 
 def _absorb_padding(producer: Task, consumer: Task) -> Task | None:
@@ -127,7 +173,7 @@ def _merge_formulas(producer: Task, consumer: Task) -> Task | None:
     return merged
 
 
-_REWRITES: tuple[Rewrite, ...] = (_absorb_clamp, _absorb_residual, _absorb_padding, _merge_formulas)
+_REWRITES: tuple[Rewrite, ...] = (_absorb_clamp, _absorb_by_channel, _absorb_residual, _absorb_padding, _merge_formulas)
 
 
 def fuse(tasks: list[Task]) -> list[Task]:

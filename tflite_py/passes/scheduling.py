@@ -12,7 +12,7 @@ from tflite_py.passes.chaining import chain
 from tflite_py.passes.dividing import LEAST_PROGRAM_COST, divide, with_looks
 from tflite_py.passes.fusion import fuse, without_dead
 from tflite_py.passes.specialising import specialise
-from tflite_py.tasks.control import Guarded
+from tflite_py.tasks.control import Guarded, Loop
 from tflite_py.tasks.task import Nested, Step, Task
 
 
@@ -32,9 +32,17 @@ def _steps_of(task: Task) -> list[Step]:
         raise InvalidGraphError(f"{task.label}: {error}") from None
 
 
+def _hoisted(tasks: list[Task]) -> list[Task]:
+    if not any(isinstance(task, Loop) for task in tasks):
+        return tasks
+    from tflite_py.passes.hoisting import hoist
+
+    return [each for task in tasks for each in (hoist(task) if isinstance(task, Loop) else [task])]
+
+
 def schedule(tasks: list[Task], outputs: Sequence[Value], sharing: Sharing, settings: Settings) -> list[Step]:
     if not settings.preserves_all:
-        tasks = specialise(fuse(without_dead(tasks, outputs)))
+        tasks = specialise(fuse(without_dead(_hoisted(tasks), outputs)))
     for task in tasks:
         if isinstance(task, Guarded):
             task.block_steps = [_in_order(block, settings) for block in task.blocks]

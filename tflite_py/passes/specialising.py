@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 
 from tflite_py import kernels
+from tflite_py.graph.value import Value
 from tflite_py.tasks.control import Guarded
 from tflite_py.tasks.convolution import Convolution, cost_in_lines
 from tflite_py.tasks.copying import Pad
@@ -14,7 +15,8 @@ from tflite_py.tasks.task import Task
 from tflite_py.tasks.work import Work
 
 LEAST_PRODUCTS = 400_000  # below this, the gain does not repay the planning
-_LEAST_TILES = 9  # fewer would wait for the weights, which are four times as many
+# Winograd's weights are four times as many, and few tiles would wait for them, unless they stay in the cache.
+_LEAST_TILES, _LEAST_TILES_IN_CACHE, _CACHED_BYTES = 9, 4, 768 * 1024
 
 
 def _winograd(task: Convolution) -> Task | None:
@@ -27,7 +29,8 @@ def _winograd(task: Convolution) -> Task | None:
     tiles, inputs, outputs = tile_count(task.window), -(-depth // lanes), -(-channels // lanes)
     cost = tiles * (outputs * (40 * depth + 200) + 250 * inputs)
     is_cheaper = cost < 0.7 * y.outputs * x.outputs * _plain_cost(task)
-    return Winograd(task) if tiles >= _LEAST_TILES and is_cheaper else None
+    least = _LEAST_TILES if 4 * task.inputs[1].nbytes > _CACHED_BYTES else _LEAST_TILES_IN_CACHE
+    return Winograd(task) if tiles >= least and is_cheaper else None
 
 
 def _cost(task: Convolution, pixels: int) -> float:
@@ -58,7 +61,11 @@ def _widened(task: Convolution) -> Task | None:
     shape = (pixels, channels, y.taps, x.extent(pixels), depth)
     shifted = work.copy(View(padded, margin * view.steps[2], shape, (-x.stride * view.steps[2], *view.steps)))
     wide = copy.copy(task)
-    wide.inputs = [source, shifted, work.copy(View.of(bias, (channels,)).broadcast((pixels, channels))), *others]
+
+    def for_each_pixel(vector: Value) -> Value:
+        return work.copy(View.of(vector, (channels,)).broadcast((pixels, channels))) if vector.size else vector
+
+    wide.inputs, wide.slopes = [source, shifted, for_each_pixel(bias), *others], for_each_pixel(task.slopes)
     wide.out_channels = pixels * channels
     wide.window = task.window._replace(
         x=x._replace(outputs=x.outputs // pixels, taps=x.extent(pixels), stride=pixels * x.stride)

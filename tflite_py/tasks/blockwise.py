@@ -9,6 +9,7 @@ import numpy as np
 from tflite_py import kernels
 from tflite_py.graph.value import Value
 from tflite_py.tasks.copying import Pad
+from tflite_py.tasks.filtering import PANELS
 from tflite_py.tasks.general import Several
 from tflite_py.tasks.reduction import Fold, reduce
 from tflite_py.tasks.strided import View
@@ -39,8 +40,8 @@ def _packed(work: Work, weights: Value) -> Value:
         work.compute((low | high << 4).cast(INT8), (channels, blocks * length // 2)),
         {"zero_point": 0, "is_signed": True},
     )
-    layout = {"channels": channels, "run_count": 1, "run_length": pairs.shape[1]}
-    kernel, size, _ = kernels.packing.byte_panels(shape=layout, input=signed, weights=signed)
+    layout = {"channels": channels, "run_count": 1, "run_length": pairs.shape[1], "layout": PANELS}
+    kernel, size, _ = kernels.packing.byte_matrix(shape=layout, input=signed, weights=signed)
     inputs, packed = [pairs, Value.zeros(INT32, (channels,))], Value.scratch(size)
     return work.add(Several(Step(kernel, whole(*inputs, packed), 0, 1), inputs, [packed]))
 

@@ -14,21 +14,21 @@ from tflite_py._native.runtime import GO_TO, GO_TO_UNLESS
 from tflite_py.graph.value import Value, VariableKey
 from tflite_py.tasks.copying import Copy
 from tflite_py.tasks.task import Nested, Step, Task, whole
-from tflite_py.tasks.term import Term
 from tflite_py.tasks.work import Work
-from tflite_py.tensor_type import BOOL, TensorType
+from tflite_py.tensor_type import BOOL, INT32, TensorType
 
 _cell_numbers = itertools.count()
 
 
 class _Jumping(Nested):
-    def __init__(self, blocks: list[list[Task]], flag: Value) -> None:
+    def __init__(self, blocks: list[list[Task]], flag: Value, others: Sequence[Value] = ()) -> None:
+        """`others` are what the jumps themselves read, or assign if they are cells."""
         self.blocks, self.flag = blocks, flag
         self.block_steps = []
         tasks = [task for block in blocks for task in block]
-        written = dict.fromkeys(value for task in tasks for value in task.outputs)
+        written = dict.fromkeys((*(x for task in tasks for x in task.outputs), *(x for x in others if x.variable)))
         self._assigned = tuple(value for value in written if value.variable)
-        read = dict.fromkeys((flag, *(value for task in tasks for value in task.inputs)))
+        read = dict.fromkeys((flag, *others, *(value for task in tasks for value in task.inputs)))
         outside = [value for value in read if value not in written]
         super().__init__([*outside, *self._assigned], Value.scratch(0))
 
@@ -49,6 +49,23 @@ class Loop(_Jumping):
         condition, body = self.block_steps
         leave = self._jump(len(body) + 2, self.flag)
         return [self._jump(1), *condition, leave, *body, self._jump(-len(condition) - len(body) - 1)]
+
+
+class Sweep(_Jumping):
+    """A turn for each row of a value. The block finds it in the cell `row`, and the output lists each `result`."""
+
+    def __init__(self, block: list[Task], rows: Value, row: Value, counter: Value, result: Value) -> None:
+        super().__init__([block], counter, (rows, row, counter, result))
+        self.output, self.is_reversed = result.like((rows.shape[0], *result.shape)), False
+        self._operands = rows, row, counter, result
+
+    def steps(self) -> list[Step]:
+        (body,), (rows, row, _, result) = self.block_steps, self._operands
+        kernel = kernels.copying.turn(
+            turns=rows.shape[0], row_bytes=row.nbytes, result_bytes=result.nbytes, is_reversed=self.is_reversed
+        )
+        turn = self._jump(-len(body))._replace(kernel=kernel, operands=whole(*self._operands, self.output))
+        return [self._jump(len(body) + 1)._replace(holds=[*self.inputs, self.output]), *body, turn]
 
 
 class Branch(_Jumping):
@@ -86,9 +103,22 @@ def assign(work: Work, values: Sequence[Value], cells: Sequence[Value]) -> None:
         work.add(Copy.whole(value, stored))
 
 
-def below(count: int) -> Callable[[Work, list[Value]], Value]:
-    """The condition of a loop whose first value counts its turns."""
-    return lambda work, carried: work.compute((Term.of(carried[0]) < count).narrow(BOOL), ())
+def sweep(
+    work: Work,
+    rows: Value,
+    states: Sequence[Value],
+    advance: Callable[[Work, Value, list[Value]], list[Value]],
+    is_reversed: bool = False,
+) -> tuple[Value, list[Value]]:
+    """Advances some states by each row in turn. Returns the first state after every row, and the last of each."""
+    cells, turning = [cell(value.type) for value in states], Work(work.label)
+    row, start = cell(rows.like(rows.shape[1:]).type), Value.zeros(INT32, ())
+    counter = cell(start.type)
+    assign(turning, advance(turning, read(turning, row), [read(turning, each) for each in cells]), cells)
+    assign(work, [start, *states], [counter, *cells])
+    task = Sweep(turning.tasks, rows, row, counter, cells[0])
+    task.is_reversed = is_reversed
+    return work.add(task), [read(work, each) for each in cells]
 
 
 def loop(

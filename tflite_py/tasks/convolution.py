@@ -9,7 +9,7 @@ import numpy as np
 from tflite_py import kernels
 from tflite_py.graph.value import Value
 from tflite_py.tasks.batch import Batch
-from tflite_py.tasks.filtering import NOTHING, Filter, band_rows
+from tflite_py.tasks.filtering import COLUMNS, LINES, NOTHING, PAIRS, PANELS, Filter, band_rows
 from tflite_py.tasks.quantized import byte_fields
 from tflite_py.tasks.task import Operand, Step, Task, each_image, whole
 from tflite_py.tasks.window import Axis, Window
@@ -17,7 +17,7 @@ from tflite_py.tensor_type import INT32
 
 _GROUP_BYTES = 4
 _WIDEST_VECTOR_BYTES = 64
-_PANELS, _PAIRS, _COLUMNS, _LINES = range(4)
+STRAIGHT, PRELU, HARD_SWISH = range(3)
 _PIXELS_FOR_ONE_THREAD = 52
 _FEW_PIXELS = 8  # for so few, packing weights on every call costs more than it saves
 
@@ -32,8 +32,10 @@ class Scaling(NamedTuple):
 
 
 class Convolution(Filter):
-    """The weights are [outputs, rows, columns, channels]. A float residual may join the sum."""
+    """The weights are [outputs, rows, columns, channels]. A float residual may join the sum, and a curve follow it."""
 
+    curve = STRAIGHT
+    slopes = NOTHING  # of PRELU: a constant for each channel
     residual: Value | None = None
     scaling: Scaling | None = None
     is_seldom_run = False  # so its weights are not worth packing
@@ -86,14 +88,14 @@ class Convolution(Filter):
         run_bytes = -(-run_pixels * channels // group) * _GROUP_BYTES
         is_vector = y.outputs == x.outputs == len(run_offsets) == 1 and not window.is_padded
         layout = self._float_layout(shape, y.outputs * x.outputs) if self.is_float else _byte_layout(shape, is_vector)
-        if layout == _PANELS and not is_vector and _suits_pairs(self.out_channels, len(run_offsets), run_bytes):
-            layout = _PAIRS
+        if layout == PANELS and not is_vector and suits_pairs(self.out_channels, len(run_offsets), run_bytes):
+            layout = PAIRS
         copies = batch if self.has_weights_per_image else 1
         weights, has_offset, packing = self._weights(layout, shape, copies)
         scales, arithmetic = self._arithmetic(layout, has_offset)
 
-        is_by_panels = batch == 1 and self._has_few_pixels and layout != _LINES
-        if is_vector and not (self.is_float and layout == _LINES):
+        is_by_panels = batch == 1 and self._has_few_pixels and layout != LINES
+        if is_vector and not (self.is_float and layout == LINES):
             kernel = kernels.matrix_vector.multiply(self.is_float, arithmetic=arithmetic, run_bytes=run_bytes)
             scratch_bytes, is_by_panels = 0 if self.is_float else run_bytes + _WIDEST_VECTOR_BYTES, True
         else:
@@ -116,6 +118,7 @@ class Convolution(Filter):
             each_image(self.output, batch),
             *whole(Value.scratch(scratch_bytes), scales, self.inputs[2] if has_own_bias else NOTHING),
             each_image(self.residual, batch) if self.residual else Operand(NOTHING),
+            Operand(self.slopes),
             *([each_image(self.scaling.rows, batch)] if self.scaling else []),
         ]
         products = self.output.size * len(run_offsets) * run_pixels * channels
@@ -137,21 +140,21 @@ class Convolution(Filter):
 
     @property
     def float_output(self) -> dict[str, Any]:
-        return {"low": self.low, "high": self.high, "has_residual": bool(self.residual)}
+        return {"low": self.low, "high": self.high, "has_residual": bool(self.residual), "curve": self.curve}
 
     def _float_layout(self, shape: dict[str, int], pixels: int) -> int:
         if self.has_weights_in_columns:
-            return _COLUMNS
+            return COLUMNS
         lanes = kernels.packing.LANES
         channels, runs, length = shape.values()
         in_panels = runs * length * -(-channels // lanes)
         is_packed_each_call = not self.inputs[1].constant and pixels * self.batch_per_packing <= _FEW_PIXELS
         return (
-            _LINES
+            LINES
             if self.is_seldom_run
             or cost_in_lines(channels, runs, length) < in_panels
             or (is_packed_each_call and length >= lanes)
-            else _PANELS
+            else PANELS
         )
 
     @property
@@ -167,7 +170,7 @@ class Convolution(Filter):
                 bias = Value.zeros(INT32, bias.shape)
                 fields["input"]["zero_point"] = 0 if self.scaling.is_symmetric else 1 - kernels.packing.STAGED_SHIFT
             packer, size, has_offset = kernels.packing.byte_matrix(shape=shape | {"layout": layout}, **fields)
-        elif layout in (_PANELS, _PAIRS):
+        elif layout in (PANELS, PAIRS):
             packer, size = kernels.packing.float_panels(**shape, layout=layout)
         else:
             return self.inputs[1], False, []
@@ -213,10 +216,10 @@ def cost_in_lines(channels: int, runs: int, length: int) -> float:
 def _byte_layout(shape: dict[str, int], is_vector: bool) -> int:
     channels, _, length = shape.values()
     lanes, groups = kernels.packing.LANES, length // kernels.packing.DOT_GROUP
-    return _LINES if is_vector and channels < lanes and channels * (2 * groups // lanes + 12) < groups else _PANELS
+    return LINES if is_vector and channels < lanes and channels * (2 * groups // lanes + 12) < groups else PANELS
 
 
-def _suits_pairs(channels: int, runs: int, run_bytes: int) -> bool:
+def suits_pairs(channels: int, runs: int, run_bytes: int) -> bool:
     """Adding up the halves takes as long as a few groups."""
     halves, groups = -(-2 * channels // kernels.packing.LANES), run_bytes // _GROUP_BYTES
     return bool(kernels.packing.PACKS_PAIRS) and halves in (2, 3) and groups % 2 == 0 and runs * groups >= 8

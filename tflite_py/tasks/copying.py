@@ -45,7 +45,9 @@ class Move(NamedTuple):
         if not loops:
             return Step(kernels.copying.contiguous(), operands, 0, self.run_bytes, cost=cost)
         across = next((loop for loop in loops[1:] if loop[1] == self.run_bytes), None)
-        if across and self.run_bytes == loops[0][2] in (1, 2, 4) and min(across[0], loops[0][0]) >= _LEAST_TRANSPOSED:
+        fills_tiles = across and across[0] >= _LEAST_TRANSPOSED <= loops[0][0]
+        makes_pairs = across and (loops[0][0], self.run_bytes, across[2]) == (2, 4, 8)
+        if across and self.run_bytes == loops[0][2] in (1, 2, 4) and (fills_tiles or makes_pairs):
             (rows, source_step, _), (columns, _, target_step) = loops[0], across
             outer = [loop for loop in loops[1:] if loop is not across]
             kernel = kernels.copying.transposed(outer, self.run_bytes, rows, columns, source_step, target_step)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tflite_py import kernels
 from tflite_py.graph.value import Value
-from tflite_py.tasks.filtering import Filter
+from tflite_py.tasks.filtering import PANELS, Filter
 from tflite_py.tasks.quantized import byte_fields, zero_point
 from tflite_py.tasks.task import Step, each_image, whole
 from tflite_py.tasks.window import Axis, Window
@@ -61,7 +61,7 @@ class Depthwise(Filter):
         may_join = x.stride == 1 and column_bytes == 4 * channels
         joined = max(n for n in range(1, 4 * lanes // channels + 1) if x.outputs % n == 0) if may_join else 1
         phases = 2 if y.dilation == 1 and y.taps + y.stride <= groups * group and not is_column else 1
-        shape = {"channels": channels, "run_count": y.taps, "run_length": x.taps, "layout": 0}
+        shape = {"channels": channels, "run_count": y.taps, "run_length": x.taps, "layout": PANELS}
         packer, size, passes = kernels.packing.byte_windows(
             each={"shape": shape, **self._weight_fields()}, joined=joined, phases=phases, phase_rows=y.stride
         )

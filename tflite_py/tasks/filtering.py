@@ -14,6 +14,7 @@ from tflite_py.tasks.window import Axis, Window
 from tflite_py.tensor_type import FLOAT32, UINT8
 
 NOTHING = Value.zeros(UINT8, (0,))  # in place of an operand that a kernel does not use
+PANELS, PAIRS, COLUMNS, LINES = range(4)  # the layouts of product.pxd
 STAGING_BYTES = 24 * 1024  # a staged band should stay in the first-level cache
 
 

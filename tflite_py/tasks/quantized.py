@@ -11,7 +11,7 @@ from tflite_py import kernels
 from tflite_py.graph.value import Value
 from tflite_py.tasks.fixed_point import split_multipliers
 from tflite_py.tasks.term import Term
-from tflite_py.tensor_type import FLOAT32, ElementType, Shape
+from tflite_py.tensor_type import FLOAT32, INT32, ElementType, Shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -46,7 +46,18 @@ def real_of(value: Value) -> Term:
     """The real values, as float32."""
     if value.element.kind == "f" or not value.quantization:
         return Term.of(value).cast(FLOAT32)
-    return steps_of(value).cast(FLOAT32) * float(scale(value))
+    steps, step = steps_of(value), Term.number(float(scale(value)), FLOAT32)
+    if steps.instruction == "widen_uint8":
+        return Term(FLOAT32, "dequantize_uint8", (*steps.operands, step), steps.parameters)
+    return steps.cast(FLOAT32) * step
+
+
+def quantized_in(output: Value, reals: Term) -> Term:
+    step, zero = float(scale(output)), float(zero_point(output))
+    if output.element.size > 1:
+        return stored_in(output, (reals / step).apply("round_away", result=INT32))
+    low, high = output.element.limits
+    return reals.apply("quantize", step, result=output.element, parameters=(low - zero, high - zero, zero))
 
 
 def stored_in(output: Value, steps: Term, limits: tuple[float, float] | None = None) -> Term:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tflite_py import kernels
 from tflite_py.graph.value import Value
-from tflite_py.tasks.convolution import Convolution
+from tflite_py.tasks.convolution import Convolution, suits_pairs
 from tflite_py.tasks.filtering import NOTHING
 from tflite_py.tasks.strided import View
 from tflite_py.tasks.task import Operand, Step, Task, each_image, whole
@@ -39,11 +39,11 @@ class Winograd(Task):
         super().__init__(list(direct.inputs), direct.output)
         self.direct, self.label = direct, direct.label
 
-    def _transformed_weights(self, panel_width: int) -> Value:
+    def _transformed_weights(self, panel_width: int, together: int) -> Value:
+        """So many neighbouring input channels stay together."""
         weights, work, depth = self.inputs[1], Work(self.label), self.direct.window.channels
-        columns = work.copy(
-            View.of(weights, (weights.size // (9 * depth * panel_width), panel_width, 9, depth)).transpose((2, 0, 3, 1))
-        )
+        shape = (self.direct.out_channels // panel_width, panel_width, 9, depth // together, together)
+        columns = work.copy(View.of(weights, shape).transpose((2, 0, 3, 1, 4)))
         inputs, output = (
             [_weight_transform(), columns, Value.zeros(FLOAT32, (weights.size // 9,))],
             Value(FLOAT32, (_POSITIONS, weights.size // 9)),
@@ -61,10 +61,12 @@ class Winograd(Task):
         patch_bytes, tile_bytes = (4 * (_POSITIONS * (n + -n % lanes) + lanes) for n in (depth, min(channels, panel)))
         block = 8 if 8 * (patch_bytes + tile_bytes) <= _BLOCK_BYTES else 24
         panel_width = channels if channels % panel else panel
+        is_in_pairs = 2 * channels % lanes == 0 and suits_pairs(channels, 1, 4 * depth)
         kernel = kernels.convolution.winograd(
             window=direct.window.fields(),
             out_channels=channels,
             panel_width=panel_width,
+            is_in_pairs=is_in_pairs,
             block_tiles=block,
             patch_bytes=patch_bytes,
             tile_bytes=tile_bytes,
@@ -75,9 +77,10 @@ class Winograd(Task):
         patches, products = (Value.scratch(min(block, tiles) * size) for size in (patch_bytes, tile_bytes))
         operands = [
             each_image(self.inputs[0], direct.batch),
-            *whole(self._transformed_weights(panel_width), Value.zeros(FLOAT32, (panel,))),
+            *whole(self._transformed_weights(panel_width, 1 + is_in_pairs), Value.zeros(FLOAT32, (panel,))),
             each_image(self.output, direct.batch),
             *whole(patches, products, self.inputs[2]),
             each_image(direct.residual, direct.batch) if direct.residual else Operand(NOTHING),
+            Operand(direct.slopes),
         ]
         return [Step(kernel, operands, 0, tiles, direct.batch, cost=direct.products // 80)]
