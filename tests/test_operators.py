@@ -468,10 +468,10 @@ def test_bad_data_names_the_node_and_leaves_the_interpreter_usable(make, good, b
 
 @given(generators, widths, st.sampled_from([4, 8, 32]), st.integers(1, 7), st.booleans())
 def test_blockwise_weights(rng, channels, length, rows, is_asymmetric):
-    """The inputs are exact in 8 bits, block by block, so that only the sums' order differs from plain arithmetic."""
+    """The inputs are exact in 8 bits with a zero point, so that only the sums' order differs from plain arithmetic."""
     builder, steps = Builder(), rng.integers(-8, 8, (channels, 3, length))
     scales, x = rng.uniform(0.5, 2, (channels, 3, 1)).astype(np.float16), rng.integers(-127, 128, (rows, 3, length))
-    x[..., :2] = [-128 if is_asymmetric else -127, 127]
+    x[..., :2] = [-128, 127]
     weights = builder.constant(steps.reshape(channels, -1), Quantization(scales, block_size=length), "int4")
     y = builder.op(
         "FULLY_CONNECTED",

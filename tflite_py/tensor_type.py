@@ -23,7 +23,7 @@ class ElementType:
     """One of the format's tensor types.
 
     `size` is the bytes that an element takes here: one for those of a few bits, which are unpacked when
-    they are read; eight for a string, which is kept as a number (see strings.py); and none for a handle.
+    they are read; eight for a string, which is kept as a number (see texts.pxi); and none for a handle.
     `kind` is numpy's letter, "s" for strings, or empty.
     """
 

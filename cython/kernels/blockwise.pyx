@@ -1,7 +1,7 @@
 """A matrix product with 4-bit weights that have a scale for each block of a row. A unit is a panel of channels.
 
 A byte holds two weights, each 8 too high: one from the first half of its block, and above it one from the second.
-The bytes are packed as tile.pxd says, in whole panels. The inputs were quantized block by block.
+The bytes are packed as tile.pxd says, in whole panels.
 """
 
 from libc.stdint cimport int32_t
@@ -20,11 +20,11 @@ cdef enum:
 
 cdef enum:  # operands
     STAGED      # the inputs, as members for `dot`
-    ROWS        # a RowScale for each pixel and block
-    INPUT_SUMS  # of the int8 inputs, likewise
+    ROWS        # a RowScale for each pixel
+    INPUT_SUMS  # of the int8 inputs, for each pixel and block
     OUTPUT
     PACKED
-    FACTORS     # float[panel][block][2][PANEL_CHANNELS]: the scales, and those times the sums of the weights
+    FACTORS     # for each panel: every block's scales, and then the sums of the real weights
     BIAS
 
 
@@ -41,9 +41,9 @@ cdef inline void _tile(Blockwise p, char** operands, Py_ssize_t panel, Py_ssize_
                        const int pixels) noexcept nogil:
     cdef Py_ssize_t half = p.length // 2 * sizeof(v.dot_member), pixel_bytes = 2 * half * p.blocks, block, at, channel
     cdef const char* weights = operands[PACKED] + PANEL_CHANNELS * (4 + panel * (4 + p.blocks * p.length // 2))
-    cdef const float* factors = <const float*>operands[FACTORS] + panel * p.blocks * 2 * PANEL_CHANNELS
+    cdef const float* factors = <const float*>operands[FACTORS] + panel * (p.blocks + 1) * PANEL_CHANNELS
     cdef const char* inputs = operands[STAGED] + first * pixel_bytes
-    cdef const RowScale* rows = <const RowScale*>operands[ROWS] + first * p.blocks
+    cdef const RowScale* rows = <const RowScale*>operands[ROWS] + first
     cdef const int32_t* input_sums = <const int32_t*>operands[INPUT_SUMS] + first * p.blocks
     cdef int32_t shift = staged_zero_point(Bytes(0, True))
     cdef v.u8 fifteens = v.u8_splat(15)
@@ -53,7 +53,7 @@ cdef inline void _tile(Blockwise p, char** operands, Py_ssize_t panel, Py_ssize_
     cdef v.f32 x
     cdef int pixel, i, n
     for n in range(pixels * v.TILE_VECTORS):
-        totals[n] = v.f32_load(<const float*>operands[BIAS] + panel * PANEL_CHANNELS + n % v.TILE_VECTORS * v.LANES)
+        totals[n] = v.f32_splat(0)
     for block in range(p.blocks):
         for n in range(pixels * v.TILE_VECTORS):
             sums[n] = v.i32_splat(-8 * (input_sums[n // v.TILE_VECTORS * p.blocks + block] + shift * p.length))
@@ -67,19 +67,17 @@ cdef inline void _tile(Blockwise p, char** operands, Py_ssize_t panel, Py_ssize_
                     sums[n] = v.dot_group(v.dot_group(sums[n], inputs + pixel * pixel_bytes + at, low),
                                           inputs + pixel * pixel_bytes + half + at, high)
             weights, at = weights + v.TILE_VECTORS * WEIGHT_BYTES, at + GROUP_BYTES
-        for pixel in range(pixels):
-            for i in range(v.TILE_VECTORS):
-                n = pixel * v.TILE_VECTORS + i
-                x = v.f32_mul(v.f32_load(factors + PANEL_CHANNELS + i * v.LANES),
-                              v.f32_splat(-rows[pixel * p.blocks + block].zero_point - shift))
-                x = v.f32_fma(v.f32_from_i32(sums[n]), v.f32_load(factors + i * v.LANES), x)
-                totals[n] = v.f32_fma(x, v.f32_splat(rows[pixel * p.blocks + block].scale), totals[n])
-        inputs, factors = inputs + 2 * half, factors + 2 * PANEL_CHANNELS
+        for n in range(pixels * v.TILE_VECTORS):
+            totals[n] = v.f32_fma(v.f32_from_i32(sums[n]), v.f32_load(factors + n % v.TILE_VECTORS * v.LANES), totals[n])
+        inputs, factors = inputs + 2 * half, factors + PANEL_CHANNELS
     for n in range(pixels * v.TILE_VECTORS):
-        channel = panel * PANEL_CHANNELS + n % v.TILE_VECTORS * v.LANES
+        pixel, i = n // v.TILE_VECTORS, n % v.TILE_VECTORS
+        channel = panel * PANEL_CHANNELS + i * v.LANES
         if channel < p.channels:
-            store_floats(<float*>operands[OUTPUT] + (first + n // v.TILE_VECTORS) * p.channels + channel,
-                         v.f32_clamp(totals[n], v.f32_splat(p.low), v.f32_splat(p.high)), p.channels - channel)
+            x = v.f32_fma(v.f32_load(factors + i * v.LANES), v.f32_splat(-rows[pixel].zero_point - shift), totals[n])
+            x = v.f32_fma(x, v.f32_splat(rows[pixel].scale), v.f32_load(<const float*>operands[BIAS] + channel))
+            store_floats(<float*>operands[OUTPUT] + (first + pixel) * p.channels + channel,
+                         v.f32_clamp(x, v.f32_splat(p.low), v.f32_splat(p.high)), p.channels - channel)
 
 
 cdef Outcome _multiply(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:

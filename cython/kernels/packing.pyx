@@ -1,12 +1,25 @@
 """Weights, rearranged for the convolution and depthwise kernels. Each kernel here has one unit."""
 
-from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
+from cpython.bytes cimport PyBytes_AS_STRING
+from libc.math cimport frexp, ldexp, rint
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
+from kernels.byte_tile cimport (
+    IN_FLOATS,
+    IN_FLOATS_RECTIFIED,
+    ONCE,
+    SCALE_BYTES,
+    TWICE,
+    TWICE_RECTIFIED,
+    TWICE_RIGHT,
+    UNROUNDED,
+    Rounding,
+)
 from kernels.lanes cimport transpose
 from kernels.product cimport LINES, PAIRS, Layout, line_bytes
 from kernels.quantized cimport Bytes, byte_value, staged_zero_point
-from kernels.requantize cimport QUAD
+from kernels.requantize cimport QUAD, Scale
 from kernels.tile cimport CAN_PAIR, GROUP_BYTES, PANEL_CHANNELS
 from runtime.kernel cimport DONE, Outcome, bind, ceil_divide
 cimport simd.vector as v
@@ -297,6 +310,8 @@ def byte_windows(**fields):
 LANES = v.LANES
 CHANNELS_PER_PANEL = PANEL_CHANNELS
 PACKS_PAIRS = CAN_PAIR
-CAN_ROUND_DOWN = v.CAN_ROUND_DOWN
+NO_ROUNDING = UNROUNDED
 DOT_GROUP = v.DOT_GROUP
 STAGED_SHIFT = staged_zero_point(Bytes(0, True))  # what staging adds to an int8
+
+include "scale_table.pxi"

@@ -150,6 +150,9 @@ cdef class Executor:
             with nogil:
                 outcome = run_steps(&run, &position, program.step_count)
             if outcome == DONE:
+                for output in self.outputs:
+                    if (<Tensor>output).header.is_text:
+                        (<Tensor>output)._hold_texts()
                 return 0
             if outcome == TIME_TO_LOOK_UP:
                 self._context.look_up()

@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo, PyObject_GetBuffer
-from cpython.bytes cimport PyBytes_AS_STRING
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport (
     WAIT_LOCK,
@@ -14,7 +14,8 @@ from cpython.pythread cimport (
     PyThread_start_new_thread,
     PyThread_type_lock,
 )
-from libc.stdint cimport uint64_t, uintptr_t
+from cpython.unicode cimport PyUnicode_AsUTF8String
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memmove
 
@@ -36,7 +37,6 @@ from runtime.kernel cimport (
 import os
 import sys
 
-from tflite_py import strings
 from tflite_py.errors import (
     DeadlineExceededError,
     FailedPreconditionError,
@@ -55,6 +55,7 @@ cnp.import_array()
 
 include "lock.pxi"
 include "storage.pxi"
+include "texts.pxi"
 include "tensor.pxi"
 include "variable.pxi"
 include "steps.pxi"

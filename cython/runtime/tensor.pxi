@@ -18,7 +18,7 @@ cdef struct TensorHeader:
     Py_ssize_t nbytes
     char* data
     AllocationType allocation
-    bint is_text  # it stores the numbers that tflite_py.strings gives
+    bint is_text  # it stores the numbers of texts.pxi
 
 
 cdef object size_of(tensor_type):
@@ -80,11 +80,14 @@ cdef class Tensor:
         for axis in range(self.header.rank):
             if cnp.PyArray_DIM(<cnp.ndarray>value, axis) != self.header.dims[axis]:
                 return False
+        if self.header.is_text and cnp.PyArray_TYPE(<cnp.ndarray>value) in (cnp.NPY_STRING, cnp.NPY_UNICODE):
+            return True
         return cnp.PyArray_EquivTypes((<cnp.ndarray>value).descr, self.dtype)
 
     cdef inline int _write(self, cnp.ndarray value) except -1:
         if self.header.is_text:
-            value, self.storage.texts = strings.number(value)
+            self.storage.texts = write_texts(<int64_t*>self.header.data, value)
+            return 0
         if cnp.PyArray_IS_C_CONTIGUOUS(value):
             memmove(self.header.data, cnp.PyArray_DATA(value), self.header.nbytes)
             return 0
@@ -102,8 +105,8 @@ cdef class Tensor:
         if self.header.is_text:
             self._hold_texts()
 
-    cpdef _hold_texts(self):
-        self.storage.texts = strings.holders(self.view())
+    cdef _hold_texts(self):
+        self.storage.texts = texts_at(<int64_t*>self.header.data, self.header.nbytes // sizeof(int64_t))
 
     def _become(self, Tensor source not None):
         """Takes on another's type and values, in its own memory. That keeps its capacity, and doubles to grow."""
@@ -116,7 +119,7 @@ cdef class Tensor:
     cpdef cnp.ndarray numpy(self):
         """A copy of the values. Strings are bytes objects."""
         if self.header.is_text:
-            return strings.contents(self.view())
+            return strings_of(self.view())
         cdef cnp.ndarray copy = cnp.PyArray_SimpleNew(self.header.rank, self.header.dims, self.header.type_number)
         memcpy(cnp.PyArray_DATA(copy), self.header.data, self.header.nbytes)
         return copy

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tflite_py import strings
+from tflite_py._native.runtime import strings_of
 from tflite_py.errors import InvalidModelError
 from tflite_py.graph.constant import Computed, Constant, Texts
 from tflite_py.graph.value import Value
@@ -33,7 +33,7 @@ def decode(stored: Constant, tensor_type: TensorType, sparsity: dict[str, Any] |
 def encode_constant(value: Value) -> bytes:
     array, bits = value.array().ravel(), value.element.bits
     if value.element is STRING:
-        contents = strings.contents(array).tolist()
+        contents = strings_of(array).tolist()
         offsets = 4 * (len(contents) + 2) + np.cumsum([0, *map(len, contents)])
         return np.array([len(contents), *offsets], np.int32).tobytes() + b"".join(contents)
     if bits < 8:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tflite_py import strings
-from tflite_py._native.runtime import Storage
+from tflite_py._native.runtime import Storage, tensor_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -52,8 +51,9 @@ class Texts(Literal):
     """Strings, as their numbers. Whatever holds the constant or a copy of it keeps them alive."""
 
     def __init__(self, contents: NDArray[Any]) -> None:
-        numbers, self._texts = strings.number(contents)
-        super().__init__(numbers.tobytes())
+        tensor = tensor_of(contents.ravel())
+        self._texts = tensor.storage.texts
+        super().__init__(tensor.view().tobytes())
 
     def load(self) -> Storage:
         storage = super().load()

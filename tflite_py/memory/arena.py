@@ -2,7 +2,7 @@
 
 The largest buffer goes first, and each takes the lowest gap among those that are alive with it
 ("greedy by size": Pisarchyk and Lee 2020, arXiv:2001.03288). Where that is far from the most that is ever
-alive, the buffers that reach too high go first in another try.
+alive, the buffers that reach too high go first in another try, from the highest down.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from tflite_py._native.runtime import ALIGNMENT
 
 _STEPS_PER_BUCKET = 16  # buffers are looked up by when they live, so that long programs take linear time
-_SLACK, _MOST_TRIES, _BUFFERS_IN_ALL_TRIES = 1.05, 12, 2000
+_SLACK, _MOST_TRIES, _BUFFERS_IN_ALL_TRIES = 1.05, 12, 4000
 
 
 class Buffer(Protocol):
@@ -48,7 +48,7 @@ def lay_out(uses: Sequence[Sequence[B]]) -> tuple[dict[B, Block], int]:
     for _ in range(min(_MOST_TRIES, _BUFFERS_IN_ALL_TRIES // (len(order) + 1))):
         if best[1] <= enough:
             break
-        order.sort(key=lambda buffer: blocks[buffer].offset + sizes[buffer] <= enough)
+        order.sort(key=lambda buffer: max(blocks[buffer].offset + sizes[buffer], enough), reverse=True)
         blocks, arena_bytes = _first_fit(order, sizes, lifetimes, len(uses))
         if arena_bytes < best[1]:
             best = blocks, arena_bytes

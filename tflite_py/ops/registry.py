@@ -11,6 +11,7 @@ from tflite_py._native.runtime import Tensor, tensor_of
 from tflite_py.format.schema import TABLES
 from tflite_py.graph.graph import Node
 from tflite_py.graph.value import Fact, Value
+from tflite_py.ops import homes
 from tflite_py.ops.site import NeedsValue, Site
 from tflite_py.tasks.work import Work
 from tflite_py.tensor_type import UNKNOWN
@@ -92,25 +93,22 @@ class Operator(NamedTuple):
 
 
 class Dialect(Mapping[str, Operator]):
-    """A set of operators. Its modules register them, and each is imported only when those before it fall short."""
+    """A set of operators. Each is registered by its module, which is imported when the operator is first wanted."""
 
-    def __init__(self, *modules: str) -> None:
+    def __init__(self, modules: Mapping[str, Sequence[str]]) -> None:
         self._operators: dict[str, Operator] = {}
-        self._modules = modules
+        self._homes = {name: module for module, names in modules.items() for name in names}
 
     def __getitem__(self, name: str) -> Operator:
-        for module in self._modules:
-            if name in self._operators:
-                break
-            import_module(f"tflite_py.ops.{module}")
+        if name not in self._operators:
+            import_module(f"tflite_py.ops.{self._homes[name]}")
         return self._operators[name]
 
     def __iter__(self) -> Iterator[str]:
-        self.get("")
-        return iter(self._operators)
+        return iter(self._homes)
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self._homes)
 
     def __call__(
         self,
@@ -131,24 +129,7 @@ class Dialect(Mapping[str, Operator]):
         return register
 
 
-# The most common come first.
-builtin = Dialect(
-    *("variables", "reshaping", "joining", "slicing", "convolution", "activations", "arithmetic", "conversion"),
-    *("pooling", "reduction", "softmax", "functions", "indexing", "resizing", "matmul", "comparison", "transposed"),
-    *("control", "creation", "lstm", "rnn", "ordering", "rearranging", "signal", "normalization", "scattering"),
-    *("detection", "lookup", "random", "text", "stablehlo"),
-)
-custom = Dialect(
-    "detection",
-    "mediapipe",
-    "signal",
-    "flex.lists",
-    "flex.maths",
-    "flex.shapes",
-    "flex.windows",
-    "flex.checkpoints",
-    "flex.batch_norm",
-)
+builtin, custom = Dialect(homes.BUILTIN), Dialect(homes.CUSTOM)
 
 
 def nothing(_: Work) -> None:

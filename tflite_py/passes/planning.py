@@ -17,9 +17,8 @@ from tflite_py.passes.lowering import Lowerer, Stop, check_size
 from tflite_py.passes.scheduling import Settings, schedule
 from tflite_py.passes.source import Routine, Source
 from tflite_py.passes.survey import Missing
-from tflite_py.tasks.batch import Batch
+from tflite_py.tasks.batch import Batch, NotBatchable
 from tflite_py.tasks.copying import Copy
-from tflite_py.tasks.general import InPython
 from tflite_py.tasks.task import Action, Step, Task
 from tflite_py.tasks.work import Work
 from tflite_py.tensor_type import STRING, Shape, TensorType
@@ -158,6 +157,8 @@ def plan(
 def _batched(tasks: list[Task], batch: Batch, outputs: list[Value], settings: Settings) -> list[Task]:
     from tflite_py.passes import batching
 
+    if any(value.element is STRING for value in outputs):
+        raise NotBatchable
     return (batching.over_streams if settings.streams else batching.over_time)(tasks, batch, outputs)
 
 
@@ -166,8 +167,6 @@ def _output(work: Work, index: int, value: Value) -> Value:
     output, work.label = value.like(value.shape), f"output {index}"
     work.tasks.append(Copy.whole(value, output))
     work.tasks[-1].label = work.label
-    if value.element is STRING:
-        work.add(InPython(lambda tensors, _: tensors[0]._hold_texts(), [output]))
     return output
 
 
@@ -186,7 +185,7 @@ def _placed(
 
 def _program(steps: list[Step], placement: Placement) -> Program:
     rows = [
-        (step.kernel, [] if step.action else [placement.address(*each) for each in step.operands], *step.units)
+        (step.kernel, [] if step.action else placement.addresses(step.operands), step.first, step.last, step.repeats)
         for step in steps
     ]
     return Program(rows, placement.constants)

@@ -48,8 +48,9 @@ def _packed(work: Work, weights: Value) -> Value:
 
 def _factors(work: Work, weights: Value, scales: Value) -> Value:
     panel, sums = kernels.packing.CHANNELS_PER_PANEL, reduce(work, work.widen(weights), [2], Fold.SUM)
-    both = work.join([scales, work.compute(Term.of(sums).cast(FLOAT32) * Term.of(scales), scales.shape)], 2)
-    return work.copy(View.of(both, (both.shape[0] // panel, panel, *both.shape[1:])).transpose((0, 2, 3, 1)))
+    totals = reduce(work, work.compute(Term.of(sums).cast(FLOAT32) * Term.of(scales), scales.shape), [1], Fold.SUM)
+    both = work.join([scales, totals], 1)
+    return work.copy(View.of(both, (both.shape[0] // panel, panel, both.shape[1])).transpose((0, 2, 1)))
 
 
 class _Product(Several):
@@ -72,12 +73,16 @@ def multiply_blocks(
     output: Value,
     limits: tuple[float, float],
 ) -> Value:
-    """`quantized` and `rows` are the inputs, quantized block by block, and `scales` is [channels, blocks]."""
+    """`quantized` and `rows` are the inputs, quantized row by row, and `scales` is [channels, blocks]."""
     (channels, blocks), length = scales.shape, weights.size // scales.size
     weights = _in_whole_panels(work, work.reshape(weights, Value(INT8, (channels, blocks, length))))
     member = INT8 if kernels.packing.DOT_GROUP == 4 else INT16
     staged = work.compute((Term.of(quantized).wide() + kernels.packing.STAGED_SHIFT).cast(member), quantized.shape)
-    inputs = [staged, rows, reduce(work, work.widen(work.reshape(quantized, (rows.shape[0], length))), [1], Fold.SUM)]
+    inputs = [
+        staged,
+        rows,
+        reduce(work, work.widen(work.reshape(quantized, (rows.shape[0], blocks, length))), [2], Fold.SUM),
+    ]
     factors = _factors(work, weights, _in_whole_panels(work, Value.of(scales[..., np.newaxis])))
     others = [_packed(work, weights), factors, _in_whole_panels(work, work.reshape(bias, (channels,)))]
     kernel = kernels.blockwise.multiply(

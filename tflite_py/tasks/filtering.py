@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from tflite_py import kernels
 from tflite_py._native.runtime import ALIGNMENT
 from tflite_py.graph.value import Value
 from tflite_py.tasks.batch import Batch
 from tflite_py.tasks.folding import fold
-from tflite_py.tasks.quantized import UNROUNDED, Requantization, byte_fields, range_fields, zero_point
+from tflite_py.tasks.quantized import Requantization, byte_fields, range_fields, zero_point
 from tflite_py.tasks.task import Clamping, Operand, Step, Task, each_image
 from tflite_py.tasks.window import Axis, Window
 from tflite_py.tensor_type import FLOAT32, UINT8
@@ -72,7 +73,7 @@ class Filter(Clamping):
     def _requantizing(self, copies: int = 1) -> tuple[Value, dict[str, Any]]:
         """The table of scales for so many copies of the channels, and the kernel's `ByteOutput`."""
         if not self.requantization:
-            return NOTHING, {"range": range_fields(self.output, 0, 0), "rounding": UNROUNDED}
+            return NOTHING, {"range": range_fields(self.output, 0, 0), "rounding": kernels.packing.NO_ROUNDING}
         scales, rounding = self.requantization.table(copies * self.out_channels, self.low >= zero_point(self.output))
         return scales, {"range": range_fields(self.output, self.low, self.high), "rounding": rounding}
 

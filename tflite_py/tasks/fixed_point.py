@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tflite_py import kernels
 from tflite_py.errors import InvalidGraphError
 from tflite_py.tasks.term import Term
 from tflite_py.tensor_type import INT32, INT64
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     Integers = NDArray[np.int64]
 
 
-def _check_ratio(real: float, limit: float = 2.0**31 - 1) -> None:
+def check_ratio(real: float, limit: float = 2.0**31 - 1) -> None:
     if not 0 <= real < limit:
         raise InvalidGraphError(f"the scales of its tensors are too far apart: their ratio is {real:.3g}")
 
@@ -33,11 +34,8 @@ class Scale(NamedTuple):
 
     @staticmethod
     def of(real: float | np.floating[Any]) -> Scale:
-        _check_ratio(float(real), math.inf)
-        fraction, exponent = math.frexp(real)
-        multiplier = int(fraction * 2.0**31 + 0.5)
-        carry = multiplier >> 31
-        return Scale(multiplier >> carry, exponent + carry) if exponent + carry >= -31 else Scale(0, 0)
+        check_ratio(float(real), math.inf)
+        return Scale(*kernels.packing.split_scale(float(real)))
 
     def apply(self, x: Term) -> Term:
         """From int32, rounding twice."""
@@ -53,13 +51,9 @@ class Scale(NamedTuple):
 
 def split_multipliers(reals: NDArray[np.float64]) -> tuple[Integers, Integers]:
     """`Scale.of` for an array."""
-    _check_ratio(reals.max())
-    fractions, exponents = np.frexp(reals)
-    multipliers = (fractions * 2.0**31 + 0.5).astype(np.int64)
-    carries = multipliers >> 31
-    exponents = exponents + carries
-    vanishes = exponents < -31
-    return np.where(vanishes, 0, multipliers >> carries), np.where(vanishes, 0, exponents)
+    check_ratio(reals.max())
+    multipliers, exponents = np.array([kernels.packing.split_scale(real) for real in reals.tolist()], np.int64).T
+    return multipliers, exponents
 
 
 def rescale(x: Term, multiplier: Term, exponent: Term | int) -> Term:

@@ -205,8 +205,9 @@ def _of_floats(
         return _filter(work, source, floats, weights.bias, output, geometry, limits)
     bias = work.cast(weights.bias, FLOAT32) if weights.bias else Value.zeros(FLOAT32, (channels,))
     is_pointwise = window.y.is_identity and window.x.is_identity
-    length = window.channels // blocks if is_pointwise else source.size // geometry.batch
-    quantized, rows = _quantized_rows(work, source, length, is_symmetric)
+    length = window.channels if is_pointwise else source.size // geometry.batch
+    # With blockwise weights, LiteRT gives the inputs a zero point whatever the options say.
+    quantized, rows = _quantized_rows(work, source, length, is_symmetric and blocks == 1)
     if blocks > 1:
         return multiply_blocks(work, quantized, rows, values, weights.scales, bias, output, limits)
     task = Convolution([quantized, _signed(work, values), bias], output, geometry.batch, window, limits, None)

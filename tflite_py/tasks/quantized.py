@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tflite_py import kernels
+from tflite_py.graph.constant import Literal
 from tflite_py.graph.value import Value
-from tflite_py.tasks.fixed_point import split_multipliers
+from tflite_py.tasks.fixed_point import check_ratio
 from tflite_py.tasks.term import Term
-from tflite_py.tensor_type import FLOAT32, INT32, ElementType, Shape
+from tflite_py.tensor_type import FLOAT32, INT32, UINT8, ElementType, Shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_TWICE, _TWICE_RIGHT, _TWICE_RECTIFIED, _IN_FLOATS, _IN_FLOATS_RECTIFIED, _ONCE, UNROUNDED = range(7)
-_LEAST_EXPONENT_IN_FLOATS = -15  # below this, a sum too large for a float might not saturate
 _LARGEST_FLOAT = 3.4028234663852886e38
 
 
@@ -97,23 +96,12 @@ class Requantization(NamedTuple):
 
     def table(self, channels: int, is_rectified: bool) -> tuple[Value, int]:
         """The scales as `Rounding` describes them, and which. Rectified outputs stay above their zero point."""
-        lanes = kernels.packing.LANES
-        reals = np.full((-(-channels // lanes), lanes), 0.25)
-        reals.flat[:channels] = self.multipliers
-        table = np.zeros((len(reals), 3, lanes), np.int32)
-        if self.rounds_once:
-            # A sum of 1 already saturates at this scale, and a larger one could overflow.
-            table[:, :2] = np.minimum(reals, 512.0).view(np.int32).reshape(-1, 2, lanes)
-            return Value.of(table), _ONCE
-        multipliers, exponents = split_multipliers(reals)
-        if kernels.packing.CAN_ROUND_DOWN and exponents.min() >= _LEAST_EXPONENT_IN_FLOATS and exponents.max() <= 0:
-            powers, floats = np.ldexp(0.5, exponents), table.view(np.float32)
-            scales = multipliers * powers * 2.0**-30
-            floats[:, 0] = np.rint(scales * 2**23) / 2**23
-            floats[:, 1], floats[:, 2] = scales - floats[:, 0], 0.5 + powers * (exponents < 0)
-            return Value.of(table), _IN_FLOATS_RECTIFIED if is_rectified else _IN_FLOATS
-        table[:, 0], table[:, 1] = multipliers, exponents - (multipliers == 0)
-        return Value.of(table), _TWICE if table[:, 1].max() >= 0 else _TWICE_RECTIFIED if is_rectified else _TWICE_RIGHT
+        if not self.rounds_once:
+            check_ratio(self.multipliers.max())
+        table, rounding = kernels.packing.scale_table(
+            self.multipliers.tobytes(), channels, self.rounds_once, is_rectified
+        )
+        return Value(UINT8, (len(table),), constant=Literal(table)), rounding
 
 
 def extreme_flip(element: ElementType, is_maximum: bool) -> int:
