@@ -5,7 +5,7 @@ A band's pixels are then multiplied a block at a time, so that each panel is reu
 """
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from kernels.activation cimport STRAIGHT, FloatOutput, activate
 from kernels.lanes cimport first_integer, store_floats, sum_lanes
@@ -18,6 +18,7 @@ from kernels.product cimport (
     OUTPUT,
     PACKED,
     PAIRS,
+    PANELS,
     RESIDUAL,
     ROWS,
     RUN_OFFSETS,
@@ -35,6 +36,7 @@ from kernels.product cimport (
     staged_size,
 )
 from kernels.quantized cimport RowScale, input_flip
+from kernels.sparsity cimport MOST_PAIRS, MOST_WORDS, WORD_BYTES, find_nonzeros, multiply_sparse_tile
 from kernels.tile cimport (
     CACHE_LINE,
     CAN_PAIR,
@@ -73,6 +75,7 @@ cdef struct Product:
     Destination to
     const char** corners  # the last repeated to fill a tile
     Runs runs
+    const uint64_t* nonzeros  # or null
     const char* biases
     const char* panel
     const char* following  # the panel that will be needed next. The tiles share out fetching it.
@@ -82,6 +85,7 @@ cdef struct Product:
 
 
 cdef inline void _set_runs(Product* product, Runs runs) noexcept nogil:
+    product.nonzeros = NULL
     product.runs, product.ahead_step = runs, runs.count * runs.run_bytes * (CACHE_LINE // GROUP_BYTES)
 
 
@@ -92,6 +96,9 @@ cdef inline void _tile(const sums_t* _kind, Product* product, const int pixels, 
     cdef int vectors = (width + 1) // 2 if is_in_pairs else width
     if is_in_pairs:
         multiply_tile_in_pairs(&sums[0], corners, &product.runs, product.biases, product.panel, pixels, width)
+    elif sums_t is v.f32 and product.nonzeros:
+        multiply_sparse_tile(<v.f32*>&sums[0], corners, &product.runs, product.nonzeros + <size_t>product.done // 2,
+                             product.biases, product.panel, pixels, width)
     else:
         multiply_tile(&sums[0], corners, &product.runs, product.biases, product.panel, product.ahead, pixels, width)
     product = <Product*>v.opaque(<Py_ssize_t>product)  # what follows must hold no register in the loop above
@@ -148,7 +155,16 @@ cdef inline void _multiply_panels(const sums_t* kind, Product* product, const ch
         product.to.channel += PANEL_CHANNELS
 
 
+cdef inline bint _may_skip_zeros(const Arithmetic* p, const Runs* runs, const char* packed) noexcept nogil:
+    """Only where a zero saves enough, and never if a weight would make NaN of it."""
+    cdef Py_ssize_t depth_bytes = runs.count * runs.run_bytes
+    return (p.layout == PANELS and p.out_channels >= 2 * v.LANES and runs.run_bytes >= WORD_BYTES // 2
+            and runs.count * ceil_divide(runs.run_bytes, WORD_BYTES) <= MOST_WORDS
+            and packed[ceil_divide(p.out_channels, v.LANES) * v.LANES * (sizeof(float) + depth_bytes)])
+
+
 cdef inline void _float_block(const Arithmetic* p, char** operands, Product* product) noexcept nogil:
+    cdef uint64_t[MOST_WORDS * MOST_PAIRS] nonzeros
     cdef Destination* to = &product.to
     if p.layout == LINES:
         multiply_lines(Lines(product.corners, to.pixels, product.runs, operands[PACKED], <float*>operands[BIAS],
@@ -161,6 +177,10 @@ cdef inline void _float_block(const Arithmetic* p, char** operands, Product* pro
             _multiply(<v.f32*>NULL, product, panel_vectors(to.end_channel - to.channel))
             to.channel += PANEL_CHANNELS
     else:
+        product.nonzeros = NULL
+        if (_may_skip_zeros(p, &product.runs, operands[PACKED])
+                and find_nonzeros(nonzeros, product.corners, to.pixels, product.runs)):
+            product.nonzeros = nonzeros
         _multiply_panels(<v.f32*>NULL, product, operands[PACKED], p.layout)
 
 

@@ -45,6 +45,19 @@ cdef inline v.f32 load_floats(const float* p, Py_ssize_t remaining, v.f32 filler
     return v.f32_select(first_lanes(remaining), v.f32_load(p), filler)
 
 
+cdef inline bint are_moderate(const float* input, Py_ssize_t count) noexcept nogil:
+    """Whether they are all far from overflowing, and none is NaN."""
+    cdef v.i32 magnitude = v.i32_splat(0x7FFFFFFF)
+    cdef v.i32 tail = v.f32_bits(load_floats(input + count - count % v.LANES, count % v.LANES, v.f32_splat(0)))
+    cdef v.i32[2] largest
+    cdef Py_ssize_t i
+    largest[0] = largest[1] = v.i32_and(tail, magnitude)
+    for i in range(count // v.LANES):  # two chains, which take turns
+        largest[0] = v.i32_max(largest[0], v.i32_and(v.i32_load(input + i * v.LANES), magnitude))
+        largest[0], largest[1] = largest[1], largest[0]
+    return not v.i32_any(v.i32_less(v.f32_bits(v.f32_splat(1e20)), v.i32_max(largest[0], largest[1])))
+
+
 cdef inline v.i32 load_words(const void* p) noexcept nogil:
     """LANES signed 16-bit values."""
     return v.i32_shift_right(v.i32_shift_left(v.i32_from_u16(p), v.i32_splat(16)), v.i32_splat(16))

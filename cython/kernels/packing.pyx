@@ -16,7 +16,7 @@ from kernels.byte_tile cimport (
     UNROUNDED,
     Rounding,
 )
-from kernels.lanes cimport transpose
+from kernels.lanes cimport are_moderate, transpose
 from kernels.product cimport LINES, PAIRS, Layout, line_bytes
 from kernels.quantized cimport Bytes, byte_value, staged_zero_point
 from kernels.requantize cimport QUAD, Scale
@@ -124,6 +124,7 @@ cdef void _pair_up(char* panel, const Weights* shape, Py_ssize_t groups) noexcep
 
 
 cdef Outcome _float_panels(const void* params, char** operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
+    """A last byte says whether they are all moderate."""
     cdef const Weights* p = <const Weights*>params
     cdef Py_ssize_t row_bytes = p.run_count * p.run_length * sizeof(float), channel = 0, count, width
     cdef char* panel = operands[PACKED]
@@ -139,6 +140,7 @@ cdef Outcome _float_panels(const void* params, char** operands, Py_ssize_t _firs
         _pair_up(panel, p, p.run_count * p.run_length)
         panel += width * row_bytes
         channel += count
+    panel[0] = are_moderate(<const float*>operands[WEIGHTS], p.channels * p.run_count * p.run_length)
     return DONE
 
 
@@ -289,7 +291,7 @@ cdef Outcome _byte_windows(const void* params, char** operands, Py_ssize_t _firs
 def float_panels(**fields):
     """The kernel, and the size of what it writes."""
     cdef Weights params = fields
-    size = _padded(params.channels) * (1 + params.run_count * params.run_length) * sizeof(float)
+    size = _padded(params.channels) * (1 + params.run_count * params.run_length) * sizeof(float) + 1
     return bind(_float_panels, &params, sizeof(params)), size
 
 

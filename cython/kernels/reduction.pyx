@@ -9,6 +9,7 @@ from kernels.lanes cimport (
     PRODUCT,
     SUM,
     Fold,
+    are_moderate,
     combine,
     first_integer,
     first_lane,
@@ -249,19 +250,10 @@ def extreme_bytes(**fields):
 
 
 cdef Outcome _is_moderate(const void* _params, char** operands, Py_ssize_t _first, Py_ssize_t count) noexcept nogil:
-    cdef const float* input = <const float*>operands[INPUT]
-    cdef v.i32 magnitude = v.i32_splat(0x7FFFFFFF)
-    cdef v.i32 tail = v.f32_bits(load_floats(input + count - count % v.LANES, count % v.LANES, v.f32_splat(0)))
-    cdef v.i32[2] largest
-    cdef Py_ssize_t i
-    largest[0] = largest[1] = v.i32_and(tail, magnitude)
-    for i in range(count // v.LANES):  # two chains, which take turns
-        largest[0] = v.i32_max(largest[0], v.i32_and(v.i32_load(input + i * v.LANES), magnitude))
-        largest[0], largest[1] = largest[1], largest[0]
-    operands[OUTPUT][0] = not v.i32_any(v.i32_less(v.f32_bits(v.f32_splat(1e20)), v.i32_max(largest[0], largest[1])))
+    operands[OUTPUT][0] = are_moderate(<const float*>operands[INPUT], count)
     return DONE
 
 
 def is_moderate():
-    """Writes one bool: whether the first `last` floats are all far from overflowing, and none is NaN."""
+    """Writes one bool: whether the first `last` floats are moderate."""
     return bind(_is_moderate, NULL, 0)

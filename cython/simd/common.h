@@ -68,6 +68,7 @@ PRIMITIVE vi32 i32_splat_pair(const void *p) {
 PRIMITIVE vf32 f32_select(vi32 mask, vf32 a, vf32 b) { return (vf32)i32_select(mask, (vi32)a, (vi32)b); }
 PRIMITIVE vu8 u8_xor(vu8 a, vu8 b) { return a ^ b; }
 
+PRIMITIVE int count_bits(uint64_t bits) { return __builtin_popcountll(bits); }
 PRIMITIVE int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 PRIMITIVE ptrdiff_t opaque(ptrdiff_t x) { __asm__ volatile("" : "+r"(x)); return x; }
 

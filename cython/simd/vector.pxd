@@ -78,6 +78,7 @@ cdef extern from "simd/vector.h" nogil:
     i32 i32_equal(i32 a, i32 b)
     bint i32_any(i32 mask)
     uint32_t i32_bits(i32 mask)  # one for each lane
+    int count_bits(uint64_t bits)
     int lowest_bit(uint64_t bits)  # the number of the first that is set
     i32 i32_select(i32 mask, i32 a, i32 b)
     i32 i32_shift_left(i32 x, i32 bits)
