@@ -23,6 +23,7 @@ from kernels.product cimport (
 )
 from kernels.quantized cimport input_flip
 from kernels.tile cimport (
+    CACHE_LINE,
     GROUP_BYTES,
     PANEL_CHANNELS,
     add,
@@ -35,7 +36,12 @@ from kernels.tile cimport (
     weight_bytes,
 )
 from runtime.kernel cimport DONE, Outcome, bind
+from runtime.platform cimport prefetch_closely
 cimport simd.vector as v
+
+
+cdef enum:
+    AHEAD_BYTES = 2048
 
 
 cdef struct MatrixVector:
@@ -43,7 +49,7 @@ cdef struct MatrixVector:
     Py_ssize_t run_bytes  # of the inputs, once staged, in whole groups
 
 
-cdef inline void _panel(const sums_t* _kind, const Destination* to, const char* group, Py_ssize_t run_bytes,
+cdef inline void _panel(const sums_t* kind, const Destination* to, const char* group, Py_ssize_t run_bytes,
                         const char* biases, const char* panel, Py_ssize_t step, const int vectors) noexcept nogil:
     cdef int chains = 2 if vectors > 2 else 4, i  # partial sums, to hide the latency of a multiply-add
     cdef sums_t[8] sums
@@ -52,6 +58,8 @@ cdef inline void _panel(const sums_t* _kind, const Destination* to, const char* 
     load_biases(&sums[0], biases, vectors)
     clear(&sums[vectors], (chains - 1) * vectors)
     while end - group >= chains * GROUP_BYTES:
+        for i in range((chains * vectors * weight_bytes(kind) + CACHE_LINE - 1) // CACHE_LINE):
+            prefetch_closely(panel + AHEAD_BYTES + i * CACHE_LINE)
         for i in range(chains):
             load_weights(&weights[0], panel, vectors)
             multiply_add(&sums[i * vectors], group, &weights[0], vectors)

@@ -61,6 +61,7 @@ static inline void set_float_mode(uint64_t mode) { (void)mode; }
 #endif
 
 static inline void prefetch(const void *address) { __builtin_prefetch(address, 0, 2); }
+static inline void prefetch_closely(const void *address) { __builtin_prefetch(address, 0, 3); }
 static inline void yield_thread(void) { sched_yield(); }
 
 static inline int shared_load(int *p) { return __atomic_load_n(p, __ATOMIC_SEQ_CST); }

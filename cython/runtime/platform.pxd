@@ -22,4 +22,5 @@ cdef extern from "runtime/platform.h" nogil:
     double seconds_now()
     double rough_seconds_now()  # cheaper, and a few milliseconds behind
     void prefetch(const void* address)  # any address, valid or not
+    void prefetch_closely(const void* address)  # into the first-level cache
     void prefer_large_pages(void* block, size_t size)
