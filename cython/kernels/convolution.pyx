@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from kernels.activation cimport STRAIGHT, FloatOutput, activate
-from kernels.lanes cimport first_integer, store_floats, sum_lanes
+from kernels.lanes cimport store_floats, sum_each
 from kernels.lines cimport Lines, multiply_lines
 from kernels.product cimport (
     BIAS,
@@ -30,7 +30,6 @@ from kernels.product cimport (
     Layout,
     finish_tile,
     line_bytes,
-    multiply_line,
     set_destination,
     stage_run,
     staged_size,
@@ -44,6 +43,7 @@ from kernels.tile cimport (
     MAX_TILE_PIXELS,
     PANEL_CHANNELS,
     Runs,
+    clear,
     multiply_tile,
     multiply_tile_in_pairs,
     panel_vectors,
@@ -186,17 +186,25 @@ cdef inline void _float_block(const Arithmetic* p, char** operands, Product* pro
 
 cdef void _find_offsets(int32_t* offsets, const Product* product, const char* line) noexcept nogil:
     cdef Runs runs = product.runs
-    cdef Py_ssize_t pixel, run
-    cdef v.i32 total
-    for pixel in range(product.to.pixels + MAX_TILE_PIXELS // 2):
-        total = v.i32_splat(0)
+    cdef int count = min(<int>v.LANES, <int>MAX_TILE_PIXELS), i
+    cdef Py_ssize_t pixel = 0, run, at
+    cdef v.f32[MAX_TILE_PIXELS] totals
+    while pixel < product.to.pixels:
+        clear(&totals[0], count)
         for run in range(runs.count):
-            total = multiply_line(total, product.corners[pixel] + runs.offsets[run], line, runs.run_bytes)
-        offsets[pixel] = first_integer(sum_lanes(total))
+            at = 0
+            while at < runs.run_bytes:
+                for i in range(count):
+                    totals[i] = v.f32_from_bits(v.dot(
+                        v.f32_bits(totals[i]), v.i32_load(product.corners[pixel + i] + runs.offsets[run] + at),
+                        v.i32_load(line + at)))
+                at += v.VECTOR_BYTES
+        v.f32_store(offsets + pixel, sum_each(totals, count, True))
+        pixel += count
 
 
 cdef inline void _byte_block(const Arithmetic* p, char** operands, Product* product) noexcept nogil:
-    cdef int32_t[BLOCK_PIXELS + MAX_TILE_PIXELS] offsets
+    cdef int32_t[BLOCK_PIXELS + MAX_TILE_PIXELS + v.LANES] offsets
     cdef const char* packed = operands[PACKED]
     product.to.offsets = NULL
     if p.has_weight_offset:
@@ -235,7 +243,7 @@ cdef inline uint8_t _zero_byte(const Arithmetic* p, char** operands) noexcept no
 
 cdef inline void _convolve(const sums_t* kind, const Convolution* g, char** operands, Py_ssize_t first,
                            Py_ssize_t last) noexcept nogil:
-    cdef const char* corners[BLOCK_PIXELS + MAX_TILE_PIXELS]
+    cdef const char* corners[BLOCK_PIXELS + 2 * MAX_TILE_PIXELS]
     cdef const Arithmetic* p = &g.arithmetic
     cdef Py_ssize_t pixel_bytes = g.window.channels * staged_size(kind), first_channel = 0, rows, pixel, end, count, i
     cdef Corners cursor = Corners(NULL, 0, g.window.x.outputs, g.window.x.stride * pixel_bytes,
@@ -259,7 +267,7 @@ cdef inline void _convolve(const sums_t* kind, const Convolution* g, char** oper
             # A short last block would fetch every panel for a few pixels.
             count = end - pixel if end - pixel < BLOCK_PIXELS + MAX_TILE_PIXELS // 2 else BLOCK_PIXELS
             list_corners(&cursor, corners, count)
-            for i in range(MAX_TILE_PIXELS // 2):
+            for i in range(MAX_TILE_PIXELS):
                 corners[count + i] = corners[count - 1]
             set_destination(kind, &product.to, p, operands, pixel)
             product.to.pixels, product.to.channel = count, first_channel

@@ -16,6 +16,7 @@ cdef enum:
     TILE_PIXELS = 8
     MAX_SLIDING_TAPS = 5
     ANY_WIDTH = 0
+    SLICE_CHANNELS = 128  # so few that a window's rows stay in the first-level cache
 
 
 cdef enum:  # operands
@@ -41,7 +42,8 @@ cdef struct Tile:
     Py_ssize_t repeats    # of the tile, along the row
     Py_ssize_t rows
     Py_ssize_t taps
-    Py_ssize_t channels
+    Py_ssize_t channels   # of a pixel
+    Py_ssize_t slice      # how many of them to compute
     Py_ssize_t input_step  # from one bit of a mask to the next
     Py_ssize_t tap_step
     Py_ssize_t row_step
@@ -97,12 +99,12 @@ cdef inline void _tile(Tile tile, const int pixels, const int taps, const int st
                 _add_row(sums, input, tile.input_step, weights, tile.channels, mask, pixels, taps, stride)
             input += tile.row_step
             weights += tile.taps * tile.channels
-        if channel + v.LANES <= tile.channels:
+        if channel + v.LANES <= tile.slice:
             _store(&tile, sums, tile.output + channel, v.LANES, pixels)
         else:
-            _store(&tile, sums, tile.output + channel, tile.channels - channel, pixels)
+            _store(&tile, sums, tile.output + channel, tile.slice - channel, pixels)
         channel += v.LANES
-        if channel >= tile.channels:
+        if channel >= tile.slice:
             tile.input += pixels * stride * tile.input_step
             tile.output += pixels * tile.output_step
             channel, tile.repeats = 0, tile.repeats - 1
@@ -176,19 +178,22 @@ cdef inline void _row(const Axis* x, Tile* tile, const float* input, float* outp
 
 cdef Outcome _depthwise(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
     cdef Depthwise p = (<const Depthwise*>params)[0]
-    cdef Py_ssize_t channels = p.window.channels, row_size = p.window.x.size * channels, y, top
+    cdef Py_ssize_t channels = p.window.channels, row_size = p.window.x.size * channels, channel = 0, y, top
     cdef bint slides = _slides(&p.window.x)
     cdef Range rows
     cdef Tile tile
-    tile.bias, tile.masks = <const float*>operands[BIAS], <uint32_t*>operands[SCRATCH]
+    tile.masks, tile.slice = <uint32_t*>operands[SCRATCH], channels
     tile.channels, tile.taps, tile.low, tile.high = channels, p.window.x.taps, p.low, p.high
     tile.tap_step, tile.row_step = p.window.x.dilation * channels, p.window.y.dilation * row_size
-    for y in range(first, last):
-        rows = taps_inside(&p.window.y, y)
-        top, tile.rows = origin(&p.window.y, y) + rows.first * p.window.y.dilation, rows.last - rows.first
-        tile.weights = <const float*>operands[WEIGHTS] + rows.first * tile.taps * channels
-        _row(&p.window.x, &tile, <const float*>operands[INPUT] + top * row_size,
-             <float*>operands[OUTPUT] + y * p.window.x.outputs * channels, slides)
+    while channel < channels:
+        tile.bias, tile.slice = <const float*>operands[BIAS] + channel, min(<Py_ssize_t>SLICE_CHANNELS, channels - channel)
+        for y in range(first, last):
+            rows = taps_inside(&p.window.y, y)
+            top, tile.rows = origin(&p.window.y, y) + rows.first * p.window.y.dilation, rows.last - rows.first
+            tile.weights = <const float*>operands[WEIGHTS] + rows.first * tile.taps * channels + channel
+            _row(&p.window.x, &tile, <const float*>operands[INPUT] + top * row_size + channel,
+                 <float*>operands[OUTPUT] + y * p.window.x.outputs * channels + channel, slides)
+        channel += tile.slice
     return DONE
 
 

@@ -104,6 +104,26 @@ cdef inline v.i32 sum_lanes(v.i32 x) noexcept nogil:
     return _add_swapped(_add_swapped(_add_swapped(_add_swapped(x, 8), 4), 2), 1)
 
 
+cdef inline void _sum_neighbours(v.f32* rows, const int count, const bint are_integers) noexcept nogil:
+    cdef v.f32 even, odd
+    cdef int i
+    for i in range((count + 1) // 2):
+        even = v.f32_unzip(rows[2 * i], rows[min(2 * i + 1, count - 1)], 0)
+        odd = v.f32_unzip(rows[2 * i], rows[min(2 * i + 1, count - 1)], 1)
+        rows[i] = v.f32_from_bits(v.i32_add(v.f32_bits(even), v.f32_bits(odd))) if are_integers else v.f32_add(even, odd)
+
+
+cdef inline v.f32 sum_each(v.f32* rows, const int count, const bint are_integers) noexcept nogil:
+    """Lane i is the sum of row i, for at most LANES rows. It is cheaper than a fold of each, and destroys them."""
+    _sum_neighbours(rows, count, are_integers)
+    _sum_neighbours(rows, (count + 1) // 2, are_integers)
+    if v.LANES > 4:
+        _sum_neighbours(rows, (count + 3) // 4, are_integers)
+    if v.LANES > 8:
+        _sum_neighbours(rows, (count + 7) // 8, are_integers)
+    return rows[0]
+
+
 cdef inline int32_t first_integer(v.i32 x) noexcept nogil:
     cdef int32_t[v.LANES] lanes
     v.i32_store(lanes, x)

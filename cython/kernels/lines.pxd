@@ -2,7 +2,7 @@
 # leave a tile's lanes empty, and weights that change on every call, for it needs no packing.
 
 from kernels.activation cimport FloatOutput, activate
-from kernels.lanes cimport SUM, first_lane, first_lanes, fold_lanes
+from kernels.lanes cimport first_lanes, store_floats, sum_each
 from kernels.tile cimport Runs
 cimport simd.vector as v
 
@@ -43,14 +43,13 @@ cdef inline void _add_vector(v.f32* sums, const char** inputs, Py_ssize_t input_
 cdef inline void _lines_tile(const Lines* p, Py_ssize_t first_pixel, Py_ssize_t first_channel, const int pixels,
                              const int channels) noexcept nogil:
     cdef v.f32[LINE_SUMS] sums
-    cdef float[LINE_SUMS] totals
+    cdef float[LINE_SUMS + 2 * v.LANES] totals
     cdef const char* inputs[LINE_SUMS]
     cdef const char* weights[LINE_SUMS]
     cdef Py_ssize_t run_bytes = p.runs.run_bytes, whole = run_bytes & -v.VECTOR_BYTES, run, at, offset
     cdef v.i32 mask = first_lanes((run_bytes - whole) >> 2)
-    cdef float total
     cdef v.f32 result
-    cdef int i, pixel, channel
+    cdef int i, pixel
     for i in range(pixels):
         inputs[i] = p.corners[min(first_pixel + i, p.pixels - 1)]
     for i in range(channels):
@@ -64,17 +63,16 @@ cdef inline void _lines_tile(const Lines* p, Py_ssize_t first_pixel, Py_ssize_t 
             at += v.VECTOR_BYTES
         if whole < run_bytes:
             _add_vector(sums, inputs, offset + at, weights, run * run_bytes + at, mask, True, pixels, channels)
-    for i in range(pixels * channels):
-        totals[i] = first_lane(fold_lanes(sums[i], SUM))
+    for i in range((pixels * channels + v.LANES - 1) // v.LANES):
+        v.f32_store(&totals[i * v.LANES], sum_each(&sums[i * v.LANES], min(pixels * channels, <int>v.LANES), False))
     for pixel in range(min(<Py_ssize_t>pixels, p.pixels - first_pixel)):
         at = (first_pixel + pixel) * p.channels + first_channel
-        for channel in range(min(<Py_ssize_t>channels, p.channels - first_channel)):
-            total = totals[pixel * channels + channel] + p.biases[first_channel + channel]
-            if p.residual:
-                total += p.residual[at + channel]
-            result = v.f32_splat(total)
-            activate(&result, p.floats, p.slopes + first_channel + channel, 1, 1)
-            p.output[at + channel] = first_lane(result)
+        result = v.f32_add(v.f32_load(&totals[pixel * channels]) if channels > 1 else v.f32_splat(totals[pixel]),
+                           v.f32_load(p.biases + first_channel))
+        if p.residual:
+            result = v.f32_add(result, v.f32_load(p.residual + at))
+        activate(&result, p.floats, p.slopes + first_channel, 1, 1)
+        store_floats(p.output + at, result, min(<Py_ssize_t>channels, p.channels - first_channel))
 
 
 cdef inline void _lines_tiles(const Lines* p, const int pixels, const int channels) noexcept nogil:
@@ -90,7 +88,7 @@ cdef inline void _lines_tiles(const Lines* p, const int pixels, const int channe
 cdef inline void multiply_lines(Lines p) noexcept nogil:
     """Every output is summed in the same order, whatever tile it falls in."""
     if p.pixels == 1:
-        _lines_tiles(&p, 1, 8)
+        _lines_tiles(&p, 1, min(8, <int>v.LANES))
     elif p.channels == 1:
         _lines_tiles(&p, 8, 1)
     elif p.channels == 2:

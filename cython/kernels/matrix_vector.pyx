@@ -17,13 +17,11 @@ from kernels.product cimport (
     Destination,
     finish_tile,
     line_bytes,
-    multiply_line,
     set_destination,
     stage_run,
 )
 from kernels.quantized cimport input_flip
 from kernels.tile cimport (
-    CACHE_LINE,
     GROUP_BYTES,
     PANEL_CHANNELS,
     add,
@@ -32,16 +30,12 @@ from kernels.tile cimport (
     load_weights,
     multiply_add,
     panel_vectors,
+    prefetch_weights,
     sums_t,
     weight_bytes,
 )
 from runtime.kernel cimport DONE, Outcome, bind
-from runtime.platform cimport prefetch_closely
 cimport simd.vector as v
-
-
-cdef enum:
-    AHEAD_BYTES = 2048
 
 
 cdef struct MatrixVector:
@@ -58,8 +52,7 @@ cdef inline void _panel(const sums_t* kind, const Destination* to, const char* g
     load_biases(&sums[0], biases, vectors)
     clear(&sums[vectors], (chains - 1) * vectors)
     while end - group >= chains * GROUP_BYTES:
-        for i in range((chains * vectors * weight_bytes(kind) + CACHE_LINE - 1) // CACHE_LINE):
-            prefetch_closely(panel + AHEAD_BYTES + i * CACHE_LINE)
+        prefetch_weights(panel, chains * vectors * weight_bytes(kind))
         for i in range(chains):
             load_weights(&weights[0], panel, vectors)
             multiply_add(&sums[i * vectors], group, &weights[0], vectors)
@@ -99,6 +92,16 @@ cdef inline void _panels(const sums_t* kind, const MatrixVector* p, char** opera
         to.channel += PANEL_CHANNELS
 
 
+cdef inline v.i32 _multiply_line(const char* staged, const char* line, Py_ssize_t run_bytes) noexcept nogil:
+    """The result is in every lane."""
+    cdef v.i32 total = v.i32_splat(0), other = total  # two chains, which take turns
+    cdef Py_ssize_t at = 0
+    while at < run_bytes:
+        total, other = other, v.dot(total, v.i32_load(staged + at), v.i32_load(line + at))
+        at += v.VECTOR_BYTES
+    return sum_lanes(v.i32_add(total, other))
+
+
 cdef inline void _lines(const Destination* to, const char* staged, Py_ssize_t run_bytes,
                         const char* biases) noexcept nogil:
     """At most a vector of channels."""
@@ -106,7 +109,7 @@ cdef inline void _lines(const Destination* to, const char* staged, Py_ssize_t ru
     cdef const char* line = biases + v.VECTOR_BYTES
     cdef Py_ssize_t channel
     for channel in range(to.end_channel):
-        total = sum_lanes(multiply_line(v.i32_splat(0), staged, line, run_bytes))
+        total = _multiply_line(staged, line, run_bytes)
         sums = v.i32_add(sums, v.i32_and(total, v.i32_equal(v.i32_lane_numbers(), v.i32_splat(channel))))
         line += line_bytes(run_bytes)
     finish_tile(to, &sums, biases, 0, 1, 1)
@@ -137,7 +140,7 @@ cdef Outcome _multiply_bytes(const void* params, char** operands, Py_ssize_t fir
               v.u8_splat(input_flip(p.arithmetic.input)))
     _start(<v.i32*>NULL, &to, p, operands, first, last)
     if p.arithmetic.has_weight_offset:
-        offset = first_integer(sum_lanes(multiply_line(v.i32_splat(0), staged, packed, p.run_bytes)))
+        offset = first_integer(_multiply_line(staged, packed, p.run_bytes))
         to.offsets, packed = &offset, packed + line_bytes(p.run_bytes)
     if p.arithmetic.layout == LINES:
         _lines(&to, staged, p.run_bytes, packed)

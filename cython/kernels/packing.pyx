@@ -123,22 +123,40 @@ cdef void _pair_up(char* panel, const Weights* shape, Py_ssize_t groups) noexcep
             rows[first * halves + 2 * i + 1] = v.f32_zip(pair[i], pair[vectors + i], 1)
 
 
+cdef inline Py_ssize_t _packed_floats(const Weights* p) noexcept nogil:
+    """In each run."""
+    return p.run_length + p.run_length % 2 * (p.layout == PAIRS)
+
+
+cdef void _even_out(v.f32* rows, Py_ssize_t count, Py_ssize_t vectors) noexcept nogil:
+    """The last row but one becomes two, each half as large."""
+    cdef Py_ssize_t i
+    for i in range((count - 2) * vectors, (count - 1) * vectors):
+        rows[i + 2 * vectors] = rows[i + vectors]
+        rows[i] = rows[i + vectors] = v.f32_mul(rows[i], v.f32_splat(0.5))
+
+
 cdef Outcome _float_panels(const void* params, char** operands, Py_ssize_t _first, Py_ssize_t _last) noexcept nogil:
     """A last byte says whether they are all moderate."""
     cdef const Weights* p = <const Weights*>params
-    cdef Py_ssize_t row_bytes = p.run_count * p.run_length * sizeof(float), channel = 0, count, width
+    cdef Py_ssize_t run_bytes = p.run_length * sizeof(float), row_bytes = p.run_count * run_bytes, channel = 0
+    cdef Py_ssize_t count, width, step, run
     cdef char* panel = operands[PACKED]
     while channel < p.channels:
         count = min(<Py_ssize_t>PANEL_CHANNELS, p.channels - channel)
         width = _padded(count)
+        step = width * _packed_floats(p) * sizeof(float)
         if count < width:
-            memset(panel, 0, width * (sizeof(float) + row_bytes))
+            memset(panel, 0, width * sizeof(float) + p.run_count * step)
         memcpy(panel, operands[BIAS] + channel * sizeof(float), count * sizeof(float))
         panel += width * sizeof(float)
-        _interleave(panel, width, operands[WEIGHTS] + channel * row_bytes, row_bytes, count, row_bytes, 0,
-                    sizeof(float))
-        _pair_up(panel, p, p.run_count * p.run_length)
-        panel += width * row_bytes
+        for run in range(p.run_count):
+            _interleave(panel + run * step, width, operands[WEIGHTS] + channel * row_bytes + run * run_bytes, row_bytes,
+                        count, run_bytes, 0, sizeof(float))
+            if _packed_floats(p) > p.run_length:
+                _even_out(<v.f32*>(panel + run * step), p.run_length, width // v.LANES)
+        _pair_up(panel, p, p.run_count * _packed_floats(p))
+        panel += p.run_count * step
         channel += count
     panel[0] = are_moderate(<const float*>operands[WEIGHTS], p.channels * p.run_count * p.run_length)
     return DONE
@@ -291,7 +309,7 @@ cdef Outcome _byte_windows(const void* params, char** operands, Py_ssize_t _firs
 def float_panels(**fields):
     """The kernel, and the size of what it writes."""
     cdef Weights params = fields
-    size = _padded(params.channels) * (1 + params.run_count * params.run_length) * sizeof(float) + 1
+    size = _padded(params.channels) * (1 + params.run_count * _packed_floats(&params)) * sizeof(float) + 1
     return bind(_float_panels, &params, sizeof(params)), size
 
 

@@ -163,21 +163,3 @@ cdef inline char* stage_run(const sums_t* kind, char* staged, const char* source
 cdef inline Py_ssize_t line_bytes(Py_ssize_t run_bytes) noexcept nogil:
     """A line of byte weights lies as staged inputs do, and zeros fill its last vector."""
     return (run_bytes + v.VECTOR_BYTES - 1) & -v.VECTOR_BYTES
-
-
-cdef inline v.i32 multiply_line(v.i32 sums, const char* staged, const char* line, Py_ssize_t run_bytes) noexcept nogil:
-    """The sum of the result's lanes is what counts."""
-    cdef v.i32[2] chains
-    cdef Py_ssize_t at = 0
-    cdef int i
-    if run_bytes > 2 * v.VECTOR_BYTES:
-        chains[0] = chains[1] = v.i32_splat(0)
-        while run_bytes - at > v.VECTOR_BYTES:
-            for i in range(2):
-                chains[i] = v.dot(chains[i], v.i32_load(staged + at), v.i32_load(line + at))
-                at += v.VECTOR_BYTES
-        sums = v.i32_add(sums, v.i32_add(chains[0], chains[1]))
-    while at < run_bytes:
-        sums = v.dot(sums, v.i32_load(staged + at), v.i32_load(line + at))
-        at += v.VECTOR_BYTES
-    return sums

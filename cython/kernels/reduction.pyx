@@ -21,7 +21,7 @@ from kernels.lanes cimport (
     sum_lanes,
 )
 from kernels.numbers cimport FLOAT32, FLOAT64, INT32, Number, combine_numbers, number_t
-from kernels.quantized cimport Bytes
+from kernels.quantized cimport Bytes, input_flip
 from kernels.requantize cimport PAIR, ByteRange, Narrowing, Scale, narrowing, rescale_all, store_narrowed
 from runtime.kernel cimport DONE, Outcome, bind
 cimport simd.vector as v
@@ -175,17 +175,28 @@ cdef Outcome _sum_byte_runs(const void* params, char** operands, Py_ssize_t firs
 
 
 cdef Outcome _sum_bytes(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    """A dot product with ones adds several rows at once."""
     cdef ByteSum p = (<const ByteSum*>params)[0]
-    cdef v.i32 flip = v.i32_splat(128 * p.input.is_signed), a, b
+    cdef v.u8 unit_bytes = v.u8_splat(1), dot_flip = v.u8_splat(input_flip(p.input))
+    cdef v.i32 flip = v.i32_splat(128 * p.input.is_signed), ones = v.dot_weights(&unit_bytes), a, b
+    cdef Py_ssize_t groups = p.count // v.DOT_GROUP, unit, at, i
+    cdef const uint8_t* rows[v.DOT_GROUP]
     cdef const uint8_t* input
-    cdef Py_ssize_t unit, at, i
+    cdef v.i32[2] pair
+    cdef int member
     for unit in range(first, last):
-        input, at = <const uint8_t*>operands[INPUT] + unit * p.count * p.inner, 0
+        at = 0
         while at < p.inner:
-            a = b = v.i32_splat(0)
-            for i in range(p.count):
-                a = v.i32_add(a, v.i32_xor(v.i32_from_u8(input + i * p.inner + at), flip))
-                b = v.i32_add(b, v.i32_xor(v.i32_from_u8(input + i * p.inner + at + v.LANES), flip))
+            input = <const uint8_t*>operands[INPUT] + unit * p.count * p.inner + at
+            a = b = v.i32_splat(0 if v.DOT_UNSIGNED else <int32_t>(128 * v.DOT_GROUP * groups))
+            for i in range(groups):
+                for member in range(v.DOT_GROUP):
+                    rows[member], input = input, input + p.inner
+                v.dot_interleave(pair, rows, dot_flip)
+                a, b = v.dot(a, pair[0], ones), v.dot(b, pair[1], ones)
+            for i in range(p.count % v.DOT_GROUP):
+                a = v.i32_add(a, v.i32_xor(v.i32_from_u8(input + i * p.inner), flip))
+                b = v.i32_add(b, v.i32_xor(v.i32_from_u8(input + i * p.inner + v.LANES), flip))
             _store_sums(&p, operands[OUTPUT] + unit * p.inner + at, a, b, p.inner - at)
             at += PAIR
     return DONE

@@ -6,15 +6,17 @@
 # A tile is a few pixels times one panel, held in registers.
 #
 # Few channels would leave a tile with empty lanes, and with a load for every multiply-add. They may be
-# packed in pairs: a vector then holds half as many channels, each with two neighbouring groups.
+# packed in pairs: a vector then holds half as many channels, each with two neighbouring groups. In an odd
+# run of floats the last two pairs overlap, and share the weight of the float that both have.
 
-from runtime.platform cimport prefetch
+from runtime.platform cimport prefetch, prefetch_closely
 cimport simd.vector as v
 
 
 cdef enum:
     GROUP_BYTES = 4
     CACHE_LINE = 64
+    AHEAD_BYTES = 2048
     MAX_TILE_PIXELS = 8  # each takes an address register
     PANEL_CHANNELS = v.TILE_VECTORS * v.LANES
     CAN_PAIR = v.LANES // 16  # narrower vectors are filled well enough
@@ -46,6 +48,13 @@ cdef inline Py_ssize_t weight_bytes(const sums_t* _kind) noexcept nogil:
         return v.VECTOR_BYTES
     else:
         return v.LANES * v.DOT_GROUP
+
+
+cdef inline void prefetch_weights(const char* panel, const int size) noexcept nogil:
+    """For few pixels, which use up so many bytes sooner than the hardware would fetch them."""
+    cdef int line
+    for line in range((size + CACHE_LINE - 1) // CACHE_LINE):
+        prefetch_closely(panel + AHEAD_BYTES + line * CACHE_LINE)
 
 
 cdef inline void load_weights(sums_t* weights, const char* panel, const int vectors) noexcept nogil:
@@ -116,7 +125,9 @@ cdef inline void _accumulate(sums_t* sums, const char** corners, const Runs* run
         while True:
             load_weights(&weights[0], panel, vectors)
             panel += step
-            if vectors >= min(3, <int>v.TILE_VECTORS) and not is_in_pairs:
+            if pixels < tile_pixels(vectors) and vectors == v.TILE_VECTORS:
+                prefetch_weights(panel, vectors * weight_bytes(sums))
+            elif vectors >= min(3, <int>v.TILE_VECTORS) and not is_in_pairs:
                 prefetch(ahead)
                 ahead += CACHE_LINE
             for pixel in range(pixels):
@@ -127,6 +138,8 @@ cdef inline void _accumulate(sums_t* sums, const char** corners, const Runs* run
             offset += 2 * GROUP_BYTES if is_in_pairs else GROUP_BYTES
             if offset == end:
                 break
+            if sums_t is v.f32 and is_in_pairs:
+                offset = min(offset, end - 2 * GROUP_BYTES)
         run += 1
         if run == runs.count:
             break

@@ -88,8 +88,9 @@ class Convolution(Filter):
         run_bytes = -(-run_pixels * channels // group) * _GROUP_BYTES
         is_vector = y.outputs == x.outputs == len(run_offsets) == 1 and not window.is_padded
         layout = self._float_layout(shape, y.outputs * x.outputs) if self.is_float else _byte_layout(shape, is_vector)
-        if layout == PANELS and not is_vector and suits_pairs(self.out_channels, len(run_offsets), run_bytes):
-            layout = PAIRS
+        if layout == PANELS and not is_vector:
+            is_narrow = suits_pairs(self.out_channels, len(run_offsets), run_bytes // _GROUP_BYTES, self.is_float)
+            layout = PAIRS if is_narrow else PANELS
         copies = batch if self.has_weights_per_image else 1
         weights, has_offset, packing = self._weights(layout, shape, copies)
         scales, arithmetic = self._arithmetic(layout, has_offset)
@@ -219,10 +220,10 @@ def _byte_layout(shape: dict[str, int], is_vector: bool) -> int:
     return LINES if is_vector and channels < lanes and channels * (2 * groups // lanes + 12) < groups else PANELS
 
 
-def suits_pairs(channels: int, runs: int, run_bytes: int) -> bool:
+def suits_pairs(channels: int, runs: int, groups: int, may_be_odd: bool = False) -> bool:
     """Adding up the halves takes as long as a few groups."""
-    halves, groups = -(-2 * channels // kernels.packing.LANES), run_bytes // _GROUP_BYTES
-    return bool(kernels.packing.PACKS_PAIRS) and halves in (2, 3) and groups % 2 == 0 and runs * groups >= 8
+    halves, is_whole = -(-2 * channels // kernels.packing.LANES), groups % 2 == 0 or (may_be_odd and groups > 5)
+    return bool(kernels.packing.PACKS_PAIRS) and halves in (2, 3) and is_whole and runs * groups >= 8
 
 
 def _runs(window: Window, pixel_bytes: int) -> tuple[list[int], int]:

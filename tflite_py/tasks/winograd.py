@@ -61,7 +61,7 @@ class Winograd(Task):
         patch_bytes, tile_bytes = (4 * (_POSITIONS * (n + -n % lanes) + lanes) for n in (depth, min(channels, panel)))
         block = 8 if 8 * (patch_bytes + tile_bytes) <= _BLOCK_BYTES else 24
         panel_width = channels if channels % panel else panel
-        is_in_pairs = 2 * channels % lanes == 0 and suits_pairs(channels, 1, 4 * depth)
+        is_in_pairs = 2 * channels % lanes == 0 and suits_pairs(channels, 1, depth)
         kernel = kernels.convolution.winograd(
             window=direct.window.fields(),
             out_channels=channels,
