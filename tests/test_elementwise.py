@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -82,6 +84,28 @@ def test_relative_error_of_approximations(operator, exact):
     x = np.concatenate([magnitudes, -magnitudes])
     actual = Interpreter(case.build(case.op(operator, case.given(x))))(x)
     np.testing.assert_allclose(actual, exact(x.astype(np.float64)), rtol=4e-7)
+
+
+@pytest.mark.parametrize(
+    ("operator", "exact", "largest"),
+    [("SIN", np.sin, 1e30), ("COS", np.cos, 1e30), ("GELU", np.vectorize(lambda x: x * math.erfc(-x / 2**0.5) / 2), 4)],
+)
+def test_absolute_error_of_approximations(operator, exact, largest):
+    case, magnitudes = (
+        Case(),
+        np.concatenate([np.geomspace(1e-12, largest, 9000), np.linspace(0, min(largest, 2e4), 9000)]),
+    )
+    x = np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
+    actual = Interpreter(case.build(case.op(operator, case.given(x))))(x)
+    np.testing.assert_allclose(actual, exact(x.astype(np.float64)), rtol=2e-7, atol=6e-7)
+
+
+def test_complex_magnitudes_neither_overflow_nor_vanish():
+    case, parts = Case(), np.array([0, 1e-37, 3e-25, 1, 4e25, 2e38, np.inf])
+    x = np.empty((7, 7), np.complex64)
+    x.real, x.imag = parts, -parts[:, None]
+    actual = Interpreter(case.build(case.op("COMPLEX_ABS", case.given(x))))(x)
+    np.testing.assert_allclose(actual, abs(x.astype(np.complex128)), rtol=2e-7)
 
 
 @pytest.mark.parametrize(

@@ -342,7 +342,7 @@ def test_scattering(rng, fold):
     )
 
 
-@given(generators, st.sampled_from([1, 2, 8]), st.sampled_from([2, 4, 16, 64]))
+@given(generators, st.sampled_from([1, 2, 4, 8]), st.sampled_from([2, 4, 8, 16, 64, 512]))
 def test_fourier_transform(rng, height, width):
     case = Case(rng)
     y = case.op("RFFT2D", case.input((2, *shape_of(rng, 2, 20))), ints(height, width))

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from layers import conv, depthwise, pad
+from layers import conv, depthwise, pad, weighted
 from support import KINDS, Case, generators, operators_run, quantization, values
 
+from tflite_py import Quantization
 from tflite_py.passes import chaining, specialising
 
 SPATIAL = [[0, 0], [2, 1], [0, 3], [0, 0]]
@@ -24,6 +25,61 @@ def test_a_residual_stays_apart_after_an_activation_or_with_broadcasting():
     x = case.input((1, 5, 5, 11))
     outputs = case.op("ADD", conv(case, x, 11, activation="RELU"), x), case.op("ADD", conv(case, x, 11), 1.0)
     assert operators_run(case.check(*outputs)) == ["CONV_2D", "ADD"] * 2
+
+
+def curved(case, y, curve):
+    if curve == "PRELU":
+        return case.op(curve, y, values(case.rng, y.shape[3]))
+    return case.op(curve, y, **({"alpha": 0.2} if curve == "LEAKY_RELU" else {}))
+
+
+@pytest.mark.parametrize("curve", ["PRELU", "LEAKY_RELU", "HARD_SWISH"])
+@given(generators, st.sampled_from([1, 2, 8, 24, 70]), st.sampled_from([1, 3]), st.sampled_from([1, 12]))
+def test_a_curve_joins_the_convolution_however_that_is_computed(curve, rng, channels, size, side):
+    case = Case(rng)
+    y = conv(case, case.input((1, side, side, 20)), channels, size)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(specialising, "LEAST_PRODUCTS", 0)
+        assert operators_run(case.check(curved(case, y + case.input(y.shape), curve))) == ["CONV_2D"]
+
+
+def test_nothing_joins_a_convolution_after_its_curve():
+    case = Case()
+    x = case.input((1, 5, 5, 5))
+    first, second, third = (curved(case, conv(case, x, 5), "HARD_SWISH") for _ in range(3))
+    by_row = case.op("PRELU", conv(case, x, 5), values(case.rng, (5, 1)))
+    net = case.check(first + x, case.op("RELU", second), curved(case, third, "PRELU"), by_row)
+    assert [name for name in operators_run(net) if name != "CONV_2D"] == ["PRELU", "ADD", "RELU", "PRELU"]
+
+
+@pytest.mark.parametrize(("has_bias", "expected"), [(False, []), (True, ["ADD"])])
+def test_a_constant_for_each_channel_becomes_the_bias(has_bias, expected):
+    case = Case()
+    y = weighted(case, "FULLY_CONNECTED", case.input((3, 9)), (20, 9), bias=has_bias)
+    y = case.op("ADD", y, values(case.rng, 20), fused_activation_function="RELU")
+    assert operators_run(case.check(y)) == ["FULLY_CONNECTED", *expected]
+
+
+@pytest.mark.parametrize("is_dynamic_range", [False, True])
+@pytest.mark.parametrize(("batch", "turns", "is_in_order"), [(1, 7, True), (3, 7, True), (2, 4, True), (1, 7, False)])
+def test_a_loop_projects_all_its_rows_beforehand(is_dynamic_range, batch, turns, is_in_order):
+    """Unless it picks them at will, as from a table of embeddings."""
+    case = Case()
+    rows, picks = case.input((7, batch, 12)), case.given(np.arange(7, dtype=np.int32)[::-1].copy())
+
+    def layer(x):
+        weights = values(case.rng, (10, x.shape[1]), "int8")
+        quantized = case.builder.constant(weights, Quantization(0.002))
+        return case.op("FULLY_CONNECTED", x, quantized if is_dynamic_range else weights * np.float32(0.002), None)
+
+    def turn(i, state):
+        row = case.op("GATHER", rows, i if is_in_order else case.op("GATHER", picks, i))
+        return i + 1, case.op("TANH", layer(row) + layer(state))
+
+    _, y = case.builder.while_loop(lambda i, _: i < turns, turn, [0, np.zeros((batch, 10), np.float32)])
+    labels = case.check(y, tolerance=0.02 if is_dynamic_range else 1e-5)._plan.labels
+    loop_starts = max(i for i, label in enumerate(labels) if "LESS" in label)
+    assert any("FULLY_CONNECTED" in label for label in labels[:loop_starts]) == is_in_order
 
 
 def test_a_value_with_another_reader_is_not_fused_away():
@@ -186,3 +242,9 @@ def test_attention_runs_a_head_at_a_time(rng, heads, length, is_transposed):
         patch.setattr(chaining, "LARGE_IMAGE_BYTES", 0)
         net = case.check(weights.reshape(-1, length, length) @ values.reshape(-1, length, 6))
     assert sum("SOFTMAX" in label for label in net._plan.labels) == 2 * heads
+
+
+@pytest.mark.parametrize("depth", [32, 33])
+def test_a_narrow_product_of_two_inputs(depth):
+    case = Case()
+    case.check(case.input((3, 70, depth)) @ case.input((3, depth, 20)))

@@ -6,12 +6,13 @@ import math
 
 import numpy as np
 
+from tflite_py import kernels
 from tflite_py.errors import InvalidGraphError, UnsupportedError
 from tflite_py.graph.shapes import agree, broadcast
 from tflite_py.graph.value import Value
 from tflite_py.ops.registry import Lowering, builtin
 from tflite_py.ops.site import Site, check_channels, check_quantized
-from tflite_py.tasks.convolution import Convolution
+from tflite_py.tasks.convolution import Convolution, suits_pairs
 from tflite_py.tasks.linear import Arithmetic, Geometry, Weights, linear
 from tflite_py.tasks.quantized import stored_limits, zero_of
 from tflite_py.tasks.strided import View
@@ -20,6 +21,7 @@ from tflite_py.tasks.work import Work
 from tflite_py.tensor_type import BFLOAT16, FLOAT16, FLOAT32, INT8, INT16, INT32, Shape
 
 _FLOATS = (FLOAT32, FLOAT16, BFLOAT16)
+_MANY_ROWS = 64
 _NO_LIMITS = (-math.inf, math.inf)
 
 
@@ -41,7 +43,8 @@ def multiply(work: Work, left: View, right: View, output: Value, arithmetic: Ari
         geometry, matrices = Geometry(math.prod(batch), window, has_weights_per_image=True), batch
     right = right.broadcast((*matrices, depth, columns))
     is_float = source.element is right.value.element is output.element is FLOAT32
-    if is_float and not right.value.constant and right.steps[-1] == FLOAT32.size:
+    repays_packing = rows >= _MANY_ROWS and columns % kernels.packing.LANES and suits_pairs(columns, 1, depth, True)
+    if is_float and not right.value.constant and right.steps[-1] == FLOAT32.size and not repays_packing:
         inputs = [source, work.copy(right), Value.zeros(FLOAT32, (columns,))]
         task = Convolution(inputs, output, geometry.batch, geometry.window, _NO_LIMITS, None)
         task.has_weights_per_image, task.has_weights_in_columns = geometry.has_weights_per_image, True
