@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from layers import conv, depthwise, weighted
 from stateful import feed, model_named
-from support import KINDS, Case, generators, quantization
+from support import KINDS, Case, generators, quantization, values
 
 from tflite_py import Builder, Interpreter, interpreter
 from tflite_py.passes import chaining, dividing, scheduling
@@ -37,6 +37,19 @@ def test_results_do_not_depend_on_the_number_of_threads(rng, dtype, batch, threa
         alone, together = (Interpreter(content, num_threads=count)(**case.feeds) for count in (1, threads))
     for name, expected in alone.items():
         np.testing.assert_array_equal(together[name], expected)
+
+
+def test_results_hold_while_short_calls_try_one_thread():
+    case = Case()
+    content = network(case, "int8")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(interpreter, "_cpu_count", lambda: 2)
+        patch.setattr(dividing, "LEAST_LANE_COST", 10)
+        patch.setattr(scheduling, "LEAST_PROGRAM_COST", 0)
+        alone, together = (Interpreter(content, num_threads=count) for count in (1, 2))
+        for _ in range(200):
+            x = values(case.rng, case.feeds["x0"].shape, "int8")
+            np.testing.assert_array_equal(together(x)["y1"], alone(x)["y1"])
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

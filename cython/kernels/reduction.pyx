@@ -260,11 +260,12 @@ def extreme_bytes(**fields):
     return bind(_largest_bytes, &params, sizeof(params))
 
 
-cdef Outcome _is_moderate(const void* _params, char** operands, Py_ssize_t _first, Py_ssize_t count) noexcept nogil:
-    operands[OUTPUT][0] = are_moderate(<const float*>operands[INPUT], count)
+cdef Outcome _is_moderate(const void* _params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    if not are_moderate(<const float*>operands[INPUT] + first, last - first):
+        operands[OUTPUT][0] = False
     return DONE
 
 
 def is_moderate():
-    """Writes one bool: whether the first `last` floats are moderate."""
+    """Clears one bool unless the floats are moderate. A unit is a float."""
     return bind(_is_moderate, NULL, 0)

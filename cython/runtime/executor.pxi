@@ -27,6 +27,7 @@ cdef class Executor:
     cdef readonly Lock _lock
     cdef Program program      # None until tensors are allocated
     cdef list regions         # a Tensor for each input and each output. The arena comes first, and the variables last.
+    cdef Pace pace
     cdef Storage arena
     cdef uintptr_t* addresses
     cdef list variables
@@ -61,7 +62,7 @@ cdef class Executor:
         free(self.addresses)
         self.program, self.addresses, self.regions, self.tensors = program, addresses, regions, tensors
         self.arena, self.inputs, self.outputs, self.variables = arena, inputs, outputs, variables
-        self._variable_types, self._is_fresh = types_of(variables), False
+        self._variable_types, self._is_fresh, self.pace = types_of(variables), False, first_pace()
         addresses[1] = <uintptr_t>arena.data
         for region, tensor in enumerate(regions, 2):
             addresses[<Py_ssize_t>region] = <uintptr_t>(<Tensor?>tensor).header.data
@@ -143,13 +144,17 @@ cdef class Executor:
 
     cdef int _run(self, double* seconds) except -1:
         cdef Program program = self.program
-        cdef Run run = Run(program.steps, self.addresses, self._context.team_for(program), 0, seconds, 0, 0)
+        cdef Team* team = NULL if self.pace.is_alone else self._context.team_for(program)
+        cdef Run run = Run(program.steps, self.addresses, team, 0, seconds, 0, 0)
+        cdef double began = platform.seconds_now() if program.is_parallel else 0
         cdef Py_ssize_t position = 0
         cdef Outcome outcome
         while True:
             with nogil:
                 outcome = run_steps(&run, &position, program.step_count)
             if outcome == DONE:
+                if program.is_parallel:
+                    note_call(&self.pace, platform.seconds_now() - began)
                 for output in self.outputs:
                     if (<Tensor>output).header.is_text:
                         (<Tensor>output)._hold_texts()

@@ -15,6 +15,7 @@ from cpython.pythread cimport (
     PyThread_type_lock,
 )
 from cpython.unicode cimport PyUnicode_AsUTF8String
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memmove
@@ -60,6 +61,7 @@ include "tensor.pxi"
 include "variable.pxi"
 include "steps.pxi"
 include "team.pxi"
+include "pace.pxi"
 include "context.pxi"
 include "program.pxi"
 include "rows.pxi"

@@ -11,9 +11,10 @@ from tflite_py.tasks.chain import DepthFirst
 from tflite_py.tasks.task import Operand, Step, Task
 
 # In cycles.
-LEAST_LANE_COST = 6_000  # handing over a lane, and moving its data to another core, takes a few thousand
+LEAST_LANE_COST = 12_000  # handing over a lane, and moving its data to another core, takes a few thousand
 LEAST_PROGRAM_COST = 60_000
 _COST_BETWEEN_LOOKS = 100_000_000
+_BYTES_MOVED_PER_CYCLE = 4
 _MOST_PIECES = 256
 _MANY_UNITS = 4096  # so many are small ones, and are cut at a multiple of 64, as cache lines are
 
@@ -64,6 +65,10 @@ def divide(task: Task, steps: list[Step], threads: int) -> list[Step]:
             return steps
         preparation, lanes = task.lanes(threads)
         return [*preparation, *_section(lanes, task.label)]
+    if threads > 1 and len(steps) == 1 and steps[0].cost:
+        # Left to one thread, a step would fetch most of its data from the others' caches, and they fetch it back.
+        moved = sum(value.nbytes for value in (*task.inputs, task.output) if not value.constant)
+        steps = [steps[0]._replace(cost=steps[0].cost + moved // _BYTES_MOVED_PER_CYCLE)]
     if max((step.cost for step in steps), default=0) < (2 * LEAST_LANE_COST if threads > 1 else _COST_BETWEEN_LOOKS):
         return steps
     return list(_divided(task, steps, threads))

@@ -6,13 +6,14 @@ import copy
 
 from tflite_py import kernels
 from tflite_py.graph.value import Value
-from tflite_py.tasks.control import Guarded
+from tflite_py.tasks.control import AreModerate, Guarded
 from tflite_py.tasks.convolution import Convolution, cost_in_lines
 from tflite_py.tasks.copying import Pad
 from tflite_py.tasks.quantized import zero_of
 from tflite_py.tasks.strided import View
 from tflite_py.tasks.task import Task
 from tflite_py.tasks.work import Work
+from tflite_py.tensor_type import BOOL
 
 LEAST_PRODUCTS = 400_000  # below this, the gain does not repay the planning
 # Winograd's weights are four times as many, and few tiles would wait for them, unless they stay in the cache.
@@ -73,18 +74,19 @@ def _widened(task: Convolution) -> Task | None:
     return None if work.tasks else wide
 
 
-def _specialised(task: Task) -> Task:
+def _specialised(task: Task) -> list[Task]:
     if not isinstance(task, Convolution) or task.scaling or task.has_weights_in_columns or task.has_weights_per_image:
-        return task
+        return [task]
     if task.products < LEAST_PRODUCTS or not all(value.constant for value in task.inputs[1:3]):
-        return task
+        return [task]
     quick = _widened(task) or _winograd(task)
     if not (quick and task.is_float):
-        return quick or task
+        return [quick or task]
     # Both ways would spread a NaN or an infinity to outputs that do not depend on it.
-    task.is_seldom_run = True
-    return Guarded(task.inputs[0], quick, task)
+    test = AreModerate(task.inputs[:1], Value(BOOL, ()))
+    test.label, task.is_seldom_run = task.label, True
+    return [test, Guarded(test.output, quick, task)]
 
 
 def specialise(tasks: list[Task]) -> list[Task]:
-    return [_specialised(task) for task in tasks]
+    return [each for task in tasks for each in _specialised(task)]

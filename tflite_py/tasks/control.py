@@ -9,13 +9,15 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from tflite_py import kernels
 from tflite_py._native.runtime import GO_TO, GO_TO_UNLESS
 from tflite_py.graph.value import Value, VariableKey
 from tflite_py.tasks.copying import Copy
 from tflite_py.tasks.task import Nested, Step, Task, whole
 from tflite_py.tasks.work import Work
-from tflite_py.tensor_type import BOOL, INT32, TensorType
+from tflite_py.tensor_type import INT32, TensorType
 
 _cell_numbers = itertools.count()
 
@@ -76,18 +78,21 @@ class Branch(_Jumping):
         return [self._jump(len(then) + 2, self.flag), *then, self._jump(len(otherwise) + 1), *otherwise, self._jump(1)]
 
 
-class Guarded(Branch):
-    """Two ways to one output. The first is taken unless some floats are huge, infinite or NaN."""
-
-    def __init__(self, floats: Value, quick: Task, careful: Task) -> None:
-        super().__init__([[quick], [careful]], Value(BOOL, ()))
-        self.floats, self.output, self.label = floats, careful.output, careful.label
+class AreModerate(Task):
+    """Gives one bool: whether none of some floats is huge, infinite or NaN."""
 
     def steps(self) -> list[Step]:
-        test = Step(
-            kernels.reduction.is_moderate(), whole(self.floats, self.flag), 0, self.floats.size, label=self.label
-        )
-        return [test, *super().steps()]
+        (floats,), kernel = self.inputs, kernels.reduction.is_moderate()
+        test = Step(kernel, whole(floats, self.output), 0, floats.size, cost=floats.size // 8)
+        return [*Copy.whole(Value.of(np.array(True)), self.output).steps(), test]
+
+
+class Guarded(Branch):
+    """Two ways to one output. The first is taken if the flag is set."""
+
+    def __init__(self, flag: Value, quick: Task, careful: Task) -> None:
+        super().__init__([[quick], [careful]], flag)
+        self.output, self.label = careful.output, careful.label
 
 
 def cell(tensor_type: TensorType) -> Value:

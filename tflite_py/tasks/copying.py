@@ -52,8 +52,8 @@ class Move(NamedTuple):
             outer = [loop for loop in loops[1:] if loop is not across]
             kernel = kernels.copying.transposed(outer, self.run_bytes, rows, columns, source_step, target_step)
             return Step(kernel, operands, 0, runs // (rows * columns), cost=runs // 2)
-        # The longest of two short innermost loops goes inside.
-        if len(loops) > 1 and loops[0][0] < min(_LEAST_TRANSPOSED, loops[1][0]):
+        # The longest of two short innermost loops goes inside, unless the other is one store of a filler.
+        if len(loops) > 1 and loops[0][1:] != (0, self.run_bytes) and loops[0][0] < min(_LEAST_TRANSPOSED, loops[1][0]):
             loops = [loops[1], loops[0], *loops[2:]]
         return Step(kernels.copying.strided(loops, self.run_bytes), operands, 0, runs, cost=cost)
 
