@@ -68,7 +68,8 @@ cdef inline void _tile(Blockwise p, char** operands, Py_ssize_t panel, Py_ssize_
                                           inputs + pixel * pixel_bytes + half + at, high)
             weights, at = weights + v.TILE_VECTORS * WEIGHT_BYTES, at + GROUP_BYTES
         for n in range(pixels * v.TILE_VECTORS):
-            totals[n] = v.f32_fma(v.f32_from_i32(sums[n]), v.f32_load(factors + n % v.TILE_VECTORS * v.LANES), totals[n])
+            x = v.f32_load(factors + n % v.TILE_VECTORS * v.LANES)
+            totals[n] = v.f32_fma(v.f32_from_i32(sums[n]), x, totals[n])
         inputs, factors = inputs + 2 * half, factors + PANEL_CHANNELS
     for n in range(pixels * v.TILE_VECTORS):
         pixel, i = n // v.TILE_VECTORS, n % v.TILE_VECTORS

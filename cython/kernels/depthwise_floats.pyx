@@ -182,11 +182,12 @@ cdef Outcome _depthwise(const void* params, char** operands, Py_ssize_t first, P
     cdef bint slides = _slides(&p.window.x)
     cdef Range rows
     cdef Tile tile
-    tile.masks, tile.slice = <uint32_t*>operands[SCRATCH], channels
+    tile.masks = <uint32_t*>operands[SCRATCH]
     tile.channels, tile.taps, tile.low, tile.high = channels, p.window.x.taps, p.low, p.high
     tile.tap_step, tile.row_step = p.window.x.dilation * channels, p.window.y.dilation * row_size
     while channel < channels:
-        tile.bias, tile.slice = <const float*>operands[BIAS] + channel, min(<Py_ssize_t>SLICE_CHANNELS, channels - channel)
+        tile.bias = <const float*>operands[BIAS] + channel
+        tile.slice = min(<Py_ssize_t>SLICE_CHANNELS, channels - channel)
         for y in range(first, last):
             rows = taps_inside(&p.window.y, y)
             top, tile.rows = origin(&p.window.y, y) + rows.first * p.window.y.dilation, rows.last - rows.first

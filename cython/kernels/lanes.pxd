@@ -110,7 +110,10 @@ cdef inline void _sum_neighbours(v.f32* rows, const int count, const bint are_in
     for i in range((count + 1) // 2):
         even = v.f32_unzip(rows[2 * i], rows[min(2 * i + 1, count - 1)], 0)
         odd = v.f32_unzip(rows[2 * i], rows[min(2 * i + 1, count - 1)], 1)
-        rows[i] = v.f32_from_bits(v.i32_add(v.f32_bits(even), v.f32_bits(odd))) if are_integers else v.f32_add(even, odd)
+        if are_integers:
+            rows[i] = v.f32_from_bits(v.i32_add(v.f32_bits(even), v.f32_bits(odd)))
+        else:
+            rows[i] = v.f32_add(even, odd)
 
 
 cdef inline v.f32 sum_each(v.f32* rows, const int count, const bint are_integers) noexcept nogil:

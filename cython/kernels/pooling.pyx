@@ -118,6 +118,19 @@ cdef inline void _average_bytes(const Pooling* p, Patch patch, uint8_t* output) 
         at += PAIR
 
 
+cdef inline void _pool_patch(const Pooling* p, Patch patch, const Py_ssize_t rows, const Py_ssize_t columns,
+                             uint8_t* output, const Kind kind) noexcept nogil:
+    patch.rows, patch.columns = rows, columns
+    if kind == BYTE_MAXIMUM:
+        _largest_bytes(p, patch, output)
+    elif kind == BYTE_AVERAGE:
+        _average_bytes(p, patch, output)
+    elif kind == WORD_MAXIMUM or kind == WORD_AVERAGE:
+        _pool_words(p, patch, output, kind == WORD_AVERAGE)
+    else:
+        _pool_floats(p, patch, output, kind == FLOAT_AVERAGE)
+
+
 cdef inline void _pool_rows(const Pooling* p, char** operands, Py_ssize_t first, Py_ssize_t last,
                             const Kind kind) noexcept nogil:
     cdef Patch patch
@@ -135,14 +148,12 @@ cdef inline void _pool_rows(const Pooling* p, char** operands, Py_ssize_t first,
                 (origin(&p.window.y, y) + rows.first) * patch.row_step
                 + (origin(&p.window.x, x) + columns.first) * patch.column_step)
             output = <uint8_t*>operands[OUTPUT] + (y * p.window.x.outputs + x) * patch.column_step
-            if kind == BYTE_MAXIMUM:
-                _largest_bytes(p, patch, output)
-            elif kind == BYTE_AVERAGE:
-                _average_bytes(p, patch, output)
-            elif kind == WORD_MAXIMUM or kind == WORD_AVERAGE:
-                _pool_words(p, patch, output, kind == WORD_AVERAGE)
+            if patch.rows == patch.columns == 2:  # the usual sizes are unrolled
+                _pool_patch(p, patch, 2, 2, output, kind)
+            elif patch.rows == patch.columns == 3:
+                _pool_patch(p, patch, 3, 3, output, kind)
             else:
-                _pool_floats(p, patch, output, kind == FLOAT_AVERAGE)
+                _pool_patch(p, patch, patch.rows, patch.columns, output, kind)
 
 
 cdef Outcome _pool(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:

@@ -179,7 +179,7 @@ cdef Outcome _sum_bytes(const void* params, char** operands, Py_ssize_t first, P
     cdef ByteSum p = (<const ByteSum*>params)[0]
     cdef v.u8 unit_bytes = v.u8_splat(1), dot_flip = v.u8_splat(input_flip(p.input))
     cdef v.i32 flip = v.i32_splat(128 * p.input.is_signed), ones = v.dot_weights(&unit_bytes), a, b
-    cdef Py_ssize_t groups = p.count // v.DOT_GROUP, unit, at, i
+    cdef Py_ssize_t groups = p.count // v.DOT_GROUP, unit, at, i, _
     cdef const uint8_t* rows[v.DOT_GROUP]
     cdef const uint8_t* input
     cdef v.i32[2] pair
@@ -189,7 +189,7 @@ cdef Outcome _sum_bytes(const void* params, char** operands, Py_ssize_t first, P
         while at < p.inner:
             input = <const uint8_t*>operands[INPUT] + unit * p.count * p.inner + at
             a = b = v.i32_splat(0 if v.DOT_UNSIGNED else <int32_t>(128 * v.DOT_GROUP * groups))
-            for i in range(groups):
+            for _ in range(groups):
                 for member in range(v.DOT_GROUP):
                     rows[member], input = input, input + p.inner
                 v.dot_interleave(pair, rows, dot_flip)

@@ -40,8 +40,10 @@ cdef Text text_numbered(int64_t number):
 
 
 cdef bytes encoded(item):
+    if type(item) is bytes:
+        return item
     if isinstance(item, bytes):
-        return item if type(item) is bytes else PyBytes_FromStringAndSize(PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item))
+        return PyBytes_FromStringAndSize(PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item))
     if not isinstance(item, str):
         raise InvalidArgumentError(f"a tensor of strings holds str or bytes, not {type(item).__name__}")
     try:
@@ -67,7 +69,8 @@ cdef list texts_at(const int64_t* numbers, Py_ssize_t count):
 cpdef cnp.ndarray strings_of(cnp.ndarray numbers):
     """From int64 to bytes objects."""
     numbers = cnp.PyArray_FROM_OTF(numbers, cnp.NPY_INT64, cnp.NPY_ARRAY_IN_ARRAY)
-    cdef cnp.ndarray strings = cnp.PyArray_EMPTY(cnp.PyArray_NDIM(numbers), cnp.PyArray_DIMS(numbers), cnp.NPY_OBJECT, 0)
+    cdef cnp.ndarray strings = cnp.PyArray_EMPTY(
+        cnp.PyArray_NDIM(numbers), cnp.PyArray_DIMS(numbers), cnp.NPY_OBJECT, 0)
     cdef Py_ssize_t i
     for i in range(cnp.PyArray_SIZE(numbers)):
         cnp.PyArray_SETITEM(strings, <void**>cnp.PyArray_DATA(strings) + i,

@@ -29,7 +29,7 @@ def _counters(body: list[Task]) -> set[Value]:
 
 def _depending_on(gather: Gather, body: list[Task]) -> list[Task]:
     """The tasks that need only that row and constants, and that cannot fail on a row that is never reached."""
-    found, known = [], {gather.output}
+    found, known = list[Task](), {gather.output}
     for task in body:
         if not isinstance(task, (Convolution, Copy, Several)) or task.has_effects or task.output.variable:
             continue
