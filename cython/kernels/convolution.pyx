@@ -27,7 +27,6 @@ from kernels.product cimport (
     SLOPES,
     Arithmetic,
     Destination,
-    Layout,
     finish_tile,
     line_bytes,
     set_destination,
@@ -67,7 +66,7 @@ cdef struct Convolution:
     Py_ssize_t run_bytes     # once staged, in whole groups
     Py_ssize_t band_rows     # output rows staged at a time; 0 reads the input where it is
     Py_ssize_t staged_width  # in pixels, padding included
-    bint is_by_panels        # a unit is a panel of output channels, and not a row
+    Py_ssize_t is_by_panels  # a unit is a panel of output channels, and not a row
 
 
 # Some pixels times one panel.
@@ -139,7 +138,7 @@ cdef void _multiply_pairs(const sums_t* kind, Product* product) noexcept nogil:
 
 
 cdef inline void _multiply_panels(const sums_t* kind, Product* product, const char* packed,
-                                  Layout layout) noexcept nogil:
+                                  Py_ssize_t layout) noexcept nogil:
     cdef Py_ssize_t groups = product.runs.count * (<size_t>product.runs.run_bytes // GROUP_BYTES)
     cdef int vectors
     product.following = packed + <size_t>product.to.channel // v.LANES * (v.VECTOR_BYTES + groups * weight_bytes(kind))

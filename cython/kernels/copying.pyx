@@ -37,7 +37,7 @@ cdef struct Gather:
     Py_ssize_t index_count  # in each batch
     Py_ssize_t axis_size
     Py_ssize_t run_bytes
-    bint has_wide_indices
+    Py_ssize_t has_wide_indices
 
 
 cdef struct Sweep:

@@ -17,7 +17,7 @@ from kernels.byte_tile cimport (
     Rounding,
 )
 from kernels.lanes cimport are_moderate, transpose
-from kernels.product cimport LINES, PAIRS, Layout, line_bytes
+from kernels.product cimport LINES, PAIRS, line_bytes
 from kernels.quantized cimport Bytes, byte_value, staged_zero_point
 from kernels.requantize cimport QUAD, Scale
 from kernels.tile cimport CAN_PAIR, GROUP_BYTES, PANEL_CHANNELS
@@ -40,7 +40,7 @@ cdef struct Weights:
     Py_ssize_t channels
     Py_ssize_t run_count
     Py_ssize_t run_length
-    Layout layout  # of a product
+    Py_ssize_t layout  # a Layout, for a product
 
 
 cdef struct ByteWeights:

@@ -32,7 +32,7 @@ cdef enum Layout:  # of the weights
 
 cdef struct Arithmetic:
     Py_ssize_t out_channels
-    Layout layout
+    Py_ssize_t layout  # a Layout
     FloatOutput floats
     # The rest is for bytes.
     Bytes input

@@ -41,7 +41,7 @@ cdef struct Reduction:
     Py_ssize_t inner
     Fold fold
     Number number
-    float divisor     # of a float32 result
+    double divisor    # of a float32 result
 
 
 cdef struct ByteSum:
@@ -91,7 +91,7 @@ cdef inline void _fold_floats(Reduction p, char** operands, Py_ssize_t first, Py
             total = load_floats(input + whole * v.LANES, p.count % v.LANES, _neutral(fold))
             if whole:
                 total = combine(_fold_vectors(input, whole, v.LANES, fold), total, fold)
-            output[0] = first_lane(fold_lanes(total, fold)) / p.divisor
+            output[0] = first_lane(fold_lanes(total, fold)) / <float>p.divisor
             continue
         at = 0
         while at < p.inner:

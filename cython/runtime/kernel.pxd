@@ -29,7 +29,10 @@ ctypedef Outcome (*Kernel)(const void* params, char** operands, Py_ssize_t first
 
 
 cdef inline bytes bind(Kernel kernel, const void* params, Py_ssize_t size):
-    """A kernel's address followed by its parameters: what Python passes around, hashes and compares."""
+    """A kernel's address followed by its parameters: what Python passes around, hashes and compares.
+
+    A struct's padding is arbitrary. Those of kernels that prepare weights have none, so that plans share the result.
+    """
     cdef bytes bound = PyBytes_FromStringAndSize(NULL, sizeof(Kernel) + size)
     memcpy(PyBytes_AS_STRING(bound), &kernel, sizeof(Kernel))
     if size:
