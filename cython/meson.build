@@ -45,16 +45,19 @@ c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing', '-fwra
 # Tile sizes reach the loops as constant arguments of inline functions. The loops must then unroll
 # completely for the tile to stay in registers, and loads must not be hoisted until it spills.
 # Other functions stay apart, which eases register allocation, and no loop is to become a memset.
-kernel_args = ['-DCYTHON_INLINE=inline __attribute__((always_inline))'] + cc.get_supported_arguments(
-  '--param=max-completely-peel-times=24',
-  '--param=max-completely-peeled-insns=4000',
-  '-fno-schedule-insns',
-  '-fno-inline-functions',
-  '-fno-inline-functions-called-once',
-  '-fno-tree-loop-distribute-patterns',
-  '-fno-tree-slp-vectorize',
-  '-Wno-attributes',
-)
+kernel_args = ['-DCYTHON_INLINE=inline __attribute__((always_inline))', '-fno-tree-slp-vectorize', '-Wno-attributes']
+if cc.get_id() == 'gcc'
+  kernel_args += [
+    '--param=max-completely-peel-times=24',
+    '--param=max-completely-peeled-insns=4000',
+    '-fno-schedule-insns',
+    '-fno-inline-functions',
+    '-fno-inline-functions-called-once',
+    '-fno-tree-loop-distribute-patterns',
+  ]
+else
+  kernel_args += ['-mllvm', '-unroll-threshold=4000']
+endif
 
 numpy_include = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
 numpy_args = ['-I' + numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION']
