@@ -342,6 +342,14 @@ def test_scattering(rng, fold):
     )
 
 
+@pytest.mark.parametrize("shape", [(700,), (9, 1, 80), (3, 5, 7, 11)])
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_where_of_many(shape, share):
+    builder, x = Builder(), np.where(np.random.default_rng(0).random(shape) < share, np.nan, -0.0).astype(np.float32)
+    builder.output("y", builder.op("WHERE", builder.input("x", shape)))
+    np.testing.assert_array_equal(Interpreter(builder.build())(x), np.argwhere(x), strict=True)
+
+
 @given(generators, st.sampled_from([1, 2, 4, 8]), st.sampled_from([2, 4, 8, 16, 64, 512]))
 def test_fourier_transform(rng, height, width):
     case = Case(rng)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _ORDERED = tuple(element for element in (*REALS, BOOL) if element is not UINT64)
+_FEW = 512  # elements, for which each call of numpy costs more than its work
 
 
 def _ordered(work: Work, source: Value) -> Value:
@@ -66,10 +67,22 @@ def bucketize(op: Site) -> Lowering:
     return lambda work: work.reshape(search(work, rising, work.cast(source, element)), output)
 
 
+def _coordinates(condition: NDArray[Any]) -> list[NDArray[Any]]:
+    """Several times quicker than argwhere: numpy has vector loops for flat bools, and for dividing by one number."""
+    rest = np.flatnonzero(condition.astype(bool, copy=False)).astype(np.uint32)
+    found = np.empty((rest.size, condition.ndim), np.int64)
+    for axis in range(condition.ndim - 1, 0, -1):
+        above = rest // condition.shape[axis]
+        found[:, axis], rest = rest - above * condition.shape[axis], above
+    found[:, 0] = rest
+    return [found]
+
+
 @builtin("WHERE", types="real, bool")
 def where(op: Site) -> Lowering:
-    op.output((UNKNOWN, len(op.input(0, *REALS, BOOL).shape)), INT64)
-    return Later.on_arrays(op, lambda condition: [np.argwhere(condition)])
+    condition = op.input(0, *REALS, BOOL)
+    op.output((UNKNOWN, len(condition.shape)), INT64)
+    return Later.on_arrays(op, _coordinates if condition.size > _FEW else lambda array: [np.argwhere(array)])
 
 
 def _unique(values: NDArray[Any]) -> list[NDArray[Any]]:
