@@ -9,7 +9,7 @@ from support import Case, edited, reference
 
 import tflite_py
 from tflite_py import Builder, Interpreter
-from tflite_py.model import PLANS_KEPT
+from tflite_py.passes import plan_cache
 
 X, BIAS, HIDDEN, Y = range(4)  # the tensors of `adder`
 
@@ -145,7 +145,8 @@ def test_views_are_live_and_outlast_their_interpreter():
     assert y.tolist() == [[4, 4]]
 
 
-def test_plans_and_weights_are_shared_and_the_cache_is_bounded():
+def test_plans_and_weights_are_shared_and_the_cache_is_bounded(monkeypatch):
+    monkeypatch.setattr(plan_cache, "BYTES_KEPT", 100_000)
     case = Case()
     model = tflite_py.load(case.build(conv(case, case.builder.input("x", [1, None, 4, 8]), 40)))
     first, second = Interpreter(model), Interpreter(model)
@@ -153,10 +154,21 @@ def test_plans_and_weights_are_shared_and_the_cache_is_bounded():
     second.allocate_tensors()
     assert first._plan is second._plan
     weights = max(model._resident.values(), key=lambda storage: storage.size)
-    for height in range(2, 2 * PLANS_KEPT):
+    for height in range(2, 2 * plan_cache.PLANS_KEPT):
         second(np.zeros((1, height, 4, 8), np.float32))
-    assert len(model._plans) == PLANS_KEPT
+    assert len(model._plans) == plan_cache.PLANS_KEPT
     assert [storage for storage in model._resident.values() if storage.size == weights.size] == [weights]
+
+
+def test_a_long_loop_that_grows_is_planned_once(monkeypatch):
+    builder, turns = tflite_py.Builder(), plan_cache.PLANS_KEPT
+    x = builder.input("x", [None])
+    _, y = builder.while_loop(lambda i, _: i < turns, lambda i, y: (i + 1, builder.op("CONCATENATION", y, x)), [0, x])
+    builder.output("y", y)
+    net = Interpreter(builder.build())
+    net([1])
+    monkeypatch.delattr("tflite_py.model.plan")
+    assert net([2]).tolist() == [2] * (turns + 1)
 
 
 def test_a_static_model_runs_no_python(net):

@@ -140,7 +140,7 @@ def test_sliding_windows_are_batched_over_time_and_recurrences_are_not():
     for name, is_batched in {"sliding": True, "recurrent": False}.items():
         net = Interpreter(model := model_named(name))
         net.scan(feed(model, 200))
-        assert any(entry.settings.steps for entry in model._plans) is is_batched
+        assert any(entry.settings.steps for entry in model._plans._sized) is is_batched
 
 
 @every_model

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
@@ -20,6 +19,7 @@ from tflite_py.format.source import Source as File
 from tflite_py.graph.constant import Constant
 from tflite_py.graph.graph import Graph, Signature
 from tflite_py.graph.state import FILE_OPERATORS, declared_variables, generators, initializers, variable_names
+from tflite_py.passes.plan_cache import PlanCache
 from tflite_py.passes.planning import Entry, Plan, plan
 from tflite_py.passes.source import Source
 from tflite_py.passes.survey import Missing, check_support
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from tflite_py.custom import CustomOp
     from tflite_py.metadata import Metadata
 
-PLANS_KEPT = 256
 _CHUNK_BYTES = 1 << 20
 Rounding = Literal["litert", "micro"]
 
@@ -53,7 +52,7 @@ class Model:
         self._unbatchable: set[Entry] = set()
         self._surveyed: set[int] = set()
         self._lock = threading.RLock()
-        self._plans: OrderedDict[Entry, Plan] = OrderedDict()
+        self._plans, self._loaded_bytes = PlanCache(), 0
         self._latest: tuple[Entry | None, Plan | None] = None, None
         self._resident: WeakValueDictionary[Hashable, Storage] = WeakValueDictionary()  # the programs keep them alive
         _models.add(self)
@@ -138,9 +137,9 @@ class Model:
         with self._lock:
             found = self._plans.get(entry)
             if found:
-                self._plans.move_to_end(entry)
                 self._latest = entry, found
                 return found
+            loaded_before = self._loaded_bytes
             try:
                 # Extreme scales overflow, as they do in C, and are then refused or clamped.
                 with np.errstate(all="ignore"):
@@ -151,15 +150,14 @@ class Model:
             if found.stop and entry.is_called_by_script and entry.subgraph not in self._surveyed:
                 check_support(self._source, [entry.subgraph])  # the rest is planned only once it runs
                 self._surveyed.add(entry.subgraph)
-            self._plans[entry] = found
-            if len(self._plans) > PLANS_KEPT:
-                self._plans.popitem(last=False)
+            self._plans.add(entry, found, self._loaded_bytes - loaded_before)
             return found
 
     def _home(self, constant: Constant) -> Storage:
         storage = self._resident.get(constant.key)
         if storage is None:
             storage = self._resident[constant.key] = constant.load()
+            self._loaded_bytes += storage.size
         return storage
 
 
