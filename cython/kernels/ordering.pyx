@@ -54,9 +54,10 @@ cdef inline void _running_sum(Ordering p, const number_t* input, number_t* outpu
     cdef Py_ssize_t lag = step * p.is_exclusive
     cdef number_t total = 0
     if p.inner == 1:
-        for _ in range(p.count):
-            output[at] = total if p.is_exclusive else total + input[at]
+        output[at] = 0
+        for _ in range(p.count - p.is_exclusive):
             total += input[at]
+            output[at + lag] = total
             at += step
         return
     for i in range(at, at + p.inner):
