@@ -238,6 +238,21 @@ def test_unique_values_close_together_or_far_apart(rng, dtype, largest, width):
     case.check(*case.multi_op("UNIQUE", x, idx_out_type="INT32"))
 
 
+@pytest.mark.parametrize("operator", ["ARG_MAX", "ARG_MIN"])
+@given(generators, st.sampled_from(BYTES), widths, st.integers(0, 2), st.sampled_from([2, 256]))
+def test_the_first_extreme_byte(operator, rng, dtype, width, axis, spread):
+    case, shape = Case(rng), rng.permutation([2, 3, width])
+    x = case.given((rng.integers(0, spread, shape) + rng.choice([0, 127, 128, 254])).astype(dtype))
+    case.check(case.op(operator, x, axis, output_type="INT32"))
+
+
+@pytest.mark.parametrize("count", [2**21, 2**21 + 1])
+def test_the_largest_of_very_many_bytes_is_the_last(count):
+    builder = Builder()
+    builder.output("y", builder.op("ARG_MAX", builder.input("x", [count], "uint8"), 0))
+    assert Interpreter(builder.build())((np.arange(count) == count - 1).astype(np.uint8)) == count - 1
+
+
 @pytest.mark.parametrize("operator", ["SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "ARG_MAX", "ARG_MIN", "CUMSUM"])
 @given(generators, st.sampled_from(["float32", "int32"]), widths)
 def test_along_an_axis(operator, rng, dtype, width):

@@ -18,6 +18,7 @@ from kernels.lanes cimport (
     load_floats,
     store_bytes,
     store_floats,
+    store_integers,
     sum_lanes,
 )
 from kernels.numbers cimport FLOAT32, FLOAT64, INT32, Number, combine_numbers, number_t
@@ -34,6 +35,7 @@ cdef enum:  # operands
 
 cdef enum:
     CHAINS = 4  # independent totals, to hide the latency of an addition
+    POSITION_BITS = 21
 
 
 cdef struct Reduction:
@@ -243,6 +245,48 @@ cdef Outcome _largest_bytes(const void* params, char** operands, Py_ssize_t firs
     return DONE
 
 
+cdef inline v.i32 _keys(const uint8_t* input, v.i32 positions, uint8_t flip) noexcept nogil:
+    """They order by value, and then the earlier first. Bit 29 makes them normal floats, in the same order."""
+    cdef v.i32 keys = v.i32_or(v.i32_shift_left(v.i32_from_u8(input), v.i32_splat(POSITION_BITS)), positions)
+    return v.i32_xor(keys, v.i32_splat(((257 + flip) << POSITION_BITS) - 1))
+
+
+cdef inline v.i32 _positions(v.i32 keys) noexcept nogil:
+    cdef v.i32 mask = v.i32_splat((1 << POSITION_BITS) - 1)
+    return v.i32_xor(v.i32_and(keys, mask), mask)
+
+
+cdef inline int32_t _position_in_run(const uint8_t* input, Py_ssize_t count, uint8_t flip) noexcept nogil:
+    cdef Py_ssize_t at = (count - 1) // v.LANES * v.LANES
+    cdef v.i32 positions = v.i32_add(v.i32_lane_numbers(), v.i32_splat(at))
+    cdef v.i32 best = v.i32_and(_keys(input + at, positions, flip), first_lanes(count - at))
+    while at:
+        at, positions = at - v.LANES, v.i32_sub(positions, v.i32_splat(v.LANES))
+        best = v.i32_max(best, _keys(input + at, positions, flip))
+    return first_integer(_positions(v.f32_bits(fold_lanes(v.f32_from_bits(best), MAXIMUM))))
+
+
+cdef Outcome _find_largest(const void* params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+    cdef ByteExtreme p = (<const ByteExtreme*>params)[0]
+    cdef const uint8_t* input = <const uint8_t*>operands[INPUT]
+    cdef int32_t* output = <int32_t*>operands[OUTPUT]
+    cdef Py_ssize_t unit, at, i
+    cdef v.i32 best
+    if p.inner == 1:
+        for unit in range(first, last):
+            output[unit] = _position_in_run(input + unit * p.count, p.count, p.flip)
+        return DONE
+    for unit in range(first, last):
+        at = 0
+        while at < p.inner:
+            best = v.i32_splat(0)
+            for i in range(p.count):
+                best = v.i32_max(best, _keys(input + (unit * p.count + i) * p.inner + at, v.i32_splat(i), p.flip))
+            store_integers(output + unit * p.inner + at, _positions(best), p.inner - at)
+            at += v.LANES
+    return DONE
+
+
 def reduce(**fields):
     cdef Reduction params = fields
     return bind(_reduce, &params, sizeof(params))
@@ -258,6 +302,12 @@ def sum_quantized(**fields):
 def extreme_bytes(**fields):
     cdef ByteExtreme params = fields
     return bind(_largest_bytes, &params, sizeof(params))
+
+
+def position_of_extreme_byte(**fields):
+    """The first of equals, as an int32. There are at most 2^POSITION_BITS."""
+    cdef ByteExtreme params = fields
+    return bind(_find_largest, &params, sizeof(params))
 
 
 cdef Outcome _is_moderate(const void* _params, char** operands, Py_ssize_t first, Py_ssize_t last) noexcept nogil:

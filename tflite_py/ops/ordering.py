@@ -22,18 +22,13 @@ _ORDERED = tuple(element for element in (*REALS, BOOL) if element is not UINT64)
 _FEW = 512  # elements, for which each call of numpy costs more than its work
 
 
-def _ordered(work: Work, source: Value) -> Value:
-    """Floats hold the short integers exactly, and have the vector kernels."""
-    return work.cast(source, FLOAT32) if source.element.size <= 2 else work.widen(source)
-
-
 def _extreme(op: Site, is_maximum: bool) -> Lowering:
     source = op.input(0, *_ORDERED)
     (axis,) = op.axes(1, len(source.shape), 1)
     indices = (INT64, INT32) if op.options["output_type"] == "INT64" else (INT32, INT64)
     output = op.output(reduced_shape(source.shape, [axis], keeps_axes=False), *indices)
     op.require(source.shape[axis] or not output.size, f"axis {axis} of {source} is empty")
-    return lambda work: work.cast(position_of_extreme(work, _ordered(work, source), axis, is_maximum), output)
+    return lambda work: work.cast(position_of_extreme(work, source, axis, is_maximum), output)
 
 
 builtin("ARG_MAX", "ArgMaxOptions", inputs=2, types="real, bool")(partial(_extreme, is_maximum=True))
@@ -50,7 +45,7 @@ def top_k(op: Site) -> Lowering:
     values, indices = op.rearranged(source, shape), op.output(shape, INT32, INT16)
 
     def lower(work: Work) -> None:
-        positions = top(work, _ordered(work, source), count)
+        positions = top(work, source, count)
         work.add(Gather(source, positions, axis, axis, values))
         work.cast(positions, indices)
 

@@ -19,6 +19,7 @@ from tflite_py.tensor_type import BOOL, BYTES, FLOAT32, FLOAT64, INT32, INT64, E
 
 NUMBERS = (FLOAT32, FLOAT64, INT32, INT64)
 _RUNNING_SUM, _ARG_MAX, _ARG_MIN, _TOP, _SEARCH = range(5)
+_MOST_BYTES_SEARCHED = 1 << 21  # POSITION_BITS in reduction.pyx
 
 
 class Fold(enum.IntEnum):
@@ -80,14 +81,24 @@ def running_sum(work: Work, source: Value, axis: int, is_exclusive: bool = False
     return _order(work, _RUNNING_SUM, [source], axis, output, is_exclusive=is_exclusive, is_reversed=is_reversed)
 
 
+def _ordered(work: Work, source: Value) -> Value:
+    """Floats hold the short integers exactly, and have the vector kernels."""
+    return work.cast(source, FLOAT32) if source.element.size <= 2 else work.widen(source)
+
+
 def position_of_extreme(work: Work, source: Value, axis: int, is_maximum: bool = True) -> Value:
-    output = Value(INT32, with_size(source.shape, axis, 1))
-    return _order(work, _ARG_MAX if is_maximum else _ARG_MIN, [source], axis, output)
+    output, count = Value(INT32, with_size(source.shape, axis, 1)), source.shape[axis]
+    if source.element in BYTES and count <= _MOST_BYTES_SEARCHED:
+        inner, flip = math.prod(source.shape[axis + 1 :]), extreme_flip(source.element, is_maximum)
+        kernel = kernels.reduction.position_of_extreme_byte(count=count, inner=inner, flip=flip)
+        return work.add(Call(kernel, [source], output, math.prod(source.shape[:axis])))
+    return _order(work, _ARG_MAX if is_maximum else _ARG_MIN, [_ordered(work, source)], axis, output)
 
 
 def top(work: Work, source: Value, count: int) -> Value:
     """The positions of the greatest along the last axis, best first. Of equals, the earlier is better."""
-    return _order(work, _TOP, [source], len(source.shape) - 1, Value(INT32, (*source.shape[:-1], count)), picks=count)
+    output = Value(INT32, (*source.shape[:-1], count))
+    return _order(work, _TOP, [_ordered(work, source)], len(source.shape) - 1, output, picks=count)
 
 
 def search(work: Work, rising: Value, values: Value) -> Value:
