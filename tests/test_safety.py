@@ -25,18 +25,33 @@ def test_an_empty_tensor_has_the_limit_on_its_other_dimensions():
         Interpreter(builder.build()).allocate_tensors()
 
 
+def peak_until_refused(builder, action):
+    net = Interpreter(builder.build(), memory_limit=1 << 20)
+    tracemalloc.start()
+    with pytest.raises(MemoryError, match="memory_limit"):
+        action(net)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
 @pytest.mark.parametrize("operator", ["RANGE", "ONE_HOT"])
 def test_memory_limit_comes_before_any_table_is_computed(operator):
     builder = Builder()
     count = builder.input("count", [], "int32")
     builder.output("y", builder.op(operator, *((0, count, 1) if operator == "RANGE" else (count, count, 1, 0))))
-    net = Interpreter(builder.build(), memory_limit=1 << 20)
-    tracemalloc.start()
-    with pytest.raises(MemoryError, match="memory_limit"):
-        net(1 << 25)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 1 << 24
+    assert peak_until_refused(builder, lambda net: net(1 << 25)) < 1 << 24
+
+
+@pytest.mark.parametrize(("operator", "dtype"), [("CONV_2D", "float32"), ("DEPTHWISE_CONV_2D", "int8")])
+def test_memory_limit_comes_before_the_offsets_of_a_huge_window(operator, dtype):
+    builder, scaling = Builder(), tflite_py.Quantization(1.0) if dtype == "int8" else None
+    x, weights = (
+        builder.input("x", [1, 4, 4, 2], dtype, scaling),
+        builder.input("w", [1, 3000, 3000, 2], dtype, scaling),
+    )
+    builder.output("y", builder.op(operator, x, weights, None, dilation_w_factor=2, quantization=scaling))
+    assert peak_until_refused(builder, Interpreter.allocate_tensors) < 1 << 24
 
 
 def test_memory_limit_holds_for_new_shapes_and_for_growing_state():

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tflite_py import kernels
 from tflite_py.graph.value import Value
 from tflite_py.tasks.batch import Batch
-from tflite_py.tasks.filtering import COLUMNS, LINES, NOTHING, PAIRS, PANELS, Filter, band_rows
+from tflite_py.tasks.filtering import COLUMNS, LINES, NOTHING, PAIRS, PANELS, Filter, band_rows, offset_table
 from tflite_py.tasks.quantized import byte_fields
 from tflite_py.tasks.task import Operand, Step, Task, each_image, whole
 from tflite_py.tasks.window import Axis, Window
@@ -84,12 +82,12 @@ class Convolution(Filter):
         y, x, channels = window
         group = 1 if self.is_float else kernels.packing.DOT_GROUP
         run_offsets, run_pixels = _runs(window, channels * _GROUP_BYTES // group)
-        shape = {"channels": self.out_channels, "run_count": len(run_offsets), "run_length": run_pixels * channels}
+        shape = {"channels": self.out_channels, "run_count": run_offsets.size, "run_length": run_pixels * channels}
         run_bytes = -(-run_pixels * channels // group) * _GROUP_BYTES
-        is_vector = y.outputs == x.outputs == len(run_offsets) == 1 and not window.is_padded
+        is_vector = y.outputs == x.outputs == run_offsets.size == 1 and not window.is_padded
         layout = self._float_layout(shape, y.outputs * x.outputs) if self.is_float else _byte_layout(shape, is_vector)
         if layout == PANELS and not is_vector:
-            is_narrow = suits_pairs(self.out_channels, len(run_offsets), run_bytes // _GROUP_BYTES, self.is_float)
+            is_narrow = suits_pairs(self.out_channels, run_offsets.size, run_bytes // _GROUP_BYTES, self.is_float)
             layout = PAIRS if is_narrow else PANELS
         copies = batch if self.has_weights_per_image else 1
         weights, has_offset, packing = self._weights(layout, shape, copies)
@@ -105,7 +103,7 @@ class Convolution(Filter):
                 self.is_float,
                 arithmetic=arithmetic,
                 window=window.fields(),
-                run_count=len(run_offsets),
+                run_count=run_offsets.size,
                 run_bytes=run_bytes,
                 band_rows=band,
                 staged_width=x.padded_size,
@@ -115,14 +113,14 @@ class Convolution(Filter):
         operands = [
             each_image(self.inputs[0], batch),
             each_image(weights, copies) if copies > 1 else Operand(weights),
-            Operand(Value.of(np.array(run_offsets, np.intp))),
+            Operand(run_offsets),
             each_image(self.output, batch),
             *whole(Value.scratch(scratch_bytes), scales, self.inputs[2] if has_own_bias else NOTHING),
             each_image(self.residual, batch) if self.residual else Operand(NOTHING),
             Operand(self.slopes),
             *([each_image(self.scaling.rows, batch)] if self.scaling else []),
         ]
-        products = self.output.size * len(run_offsets) * run_pixels * channels
+        products = self.output.size * run_offsets.size * run_pixels * channels
         cost = products // (28 * group) + self.output.size // 4 + weights.nbytes // 16
         units = -(-self.out_channels // kernels.packing.CHANNELS_PER_PANEL) if is_by_panels else y.outputs
         return [*packing, Step(kernel, operands, 0, units, batch, cost=cost)]
@@ -226,12 +224,12 @@ def suits_pairs(channels: int, runs: int, groups: int, may_be_odd: bool = False)
     return bool(kernels.packing.PACKS_PAIRS) and halves in (2, 3) and is_whole and runs * groups >= 8
 
 
-def _runs(window: Window, pixel_bytes: int) -> tuple[list[int], int]:
+def _runs(window: Window, pixel_bytes: int) -> tuple[Value, int]:
     """Where each run of neighbouring taps starts in the staged image, and how many pixels it has."""
     y, x, _ = window
-    rows = [tap * y.dilation * x.padded_size * pixel_bytes for tap in range(y.taps)]
+    rows = y.taps, y.dilation * x.padded_size * pixel_bytes
     if x.dilation > 1:
-        return [row + tap * x.dilation * pixel_bytes for row in rows for tap in range(x.taps)], 1
+        return offset_table(rows, (x.taps, x.dilation * pixel_bytes)), 1
     if x.taps == x.padded_size and y.dilation == 1:
-        return [0], y.taps * x.taps
-    return rows, x.taps
+        return offset_table(), y.taps * x.taps
+    return offset_table(rows), x.taps

@@ -5,11 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from tflite_py import kernels
+from tflite_py.graph.constant import Computed
 from tflite_py.graph.value import Value
-from tflite_py.tasks.filtering import PANELS, Filter
+from tflite_py.tasks.filtering import PANELS, Filter, offset_table
 from tflite_py.tasks.quantized import byte_fields, zero_point
 from tflite_py.tasks.task import Step, each_image, whole
 from tflite_py.tasks.window import Axis, Window
+from tflite_py.tensor_type import UINT8
 
 STAGING_BYTES = 16 * 1024
 # The kernel, its operands before and after the output, and the steps that must come first.
@@ -74,9 +76,7 @@ class Depthwise(Filter):
         row_bytes = x.extent(columns) * column_bytes
         row_bytes += -row_bytes % (4 * lanes)
         sets = min(most_pixels * joined // columns, STAGING_BYTES // (groups * row_bytes), -(-y.outputs // phases)) or 1
-        offsets = [
-            group * row_bytes + tap * x.dilation * column_bytes for group in range(groups) for tap in range(x.taps)
-        ]
+        offsets = offset_table((passes, 0), (groups, row_bytes), (x.taps, x.dilation * column_bytes))
         scales, output = self._requantizing(joined)
         kernel = kernels.depthwise_bytes.convolve(
             is_column,
@@ -93,7 +93,6 @@ class Depthwise(Filter):
             output=output,
         )
         staged = Value.scratch(0 if is_column else sets * groups * row_bytes + 2 * 4 * lanes)
-        zero_row = Value.of(
-            np.full(min(x.size, x.extent(columns)) * channels + 4 * lanes, zero_point(self.inputs[0]) & 255, np.uint8)
-        )
-        return kernel, [packed, Value.of(np.array(passes * offsets, np.intp))], [staged, zero_row, scales], packing
+        zeros = min(x.size, x.extent(columns)) * channels + 4 * lanes, zero_point(self.inputs[0]) & 255
+        zero_row = Value(UINT8, zeros[:1], constant=Computed(("full", zeros), zeros[0], lambda: np.full(*zeros, "u1")))
+        return kernel, [packed, offsets], [staged, zero_row, scales], packing

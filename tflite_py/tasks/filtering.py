@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tflite_py import kernels
 from tflite_py._native.runtime import ALIGNMENT
+from tflite_py.graph.constant import Computed
 from tflite_py.graph.value import Value
 from tflite_py.tasks.batch import Batch
 from tflite_py.tasks.folding import fold
 from tflite_py.tasks.quantized import Requantization, byte_fields, range_fields, zero_point
 from tflite_py.tasks.task import Clamping, Operand, Step, Task, each_image
 from tflite_py.tasks.window import Axis, Window
-from tflite_py.tensor_type import FLOAT32, UINT8
+from tflite_py.tensor_type import FLOAT32, UINT8, ElementType
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 NOTHING = Value.zeros(UINT8, (0,))  # in place of an operand that a kernel does not use
 PANELS, PAIRS, COLUMNS, LINES = range(4)  # the layouts of product.pxd
 STAGING_BYTES = 24 * 1024  # a staged band should stay in the first-level cache
+_OFFSET = ElementType.of(np.dtype(np.intp))
 
 
 class Filter(Clamping):
@@ -76,6 +85,18 @@ class Filter(Clamping):
             return NOTHING, {"range": range_fields(self.output, 0, 0), "rounding": kernels.packing.NO_ROUNDING}
         scales, rounding = self.requantization.table(copies * self.out_channels, self.low >= zero_point(self.output))
         return scales, {"range": range_fields(self.output, self.low, self.high), "rounding": rounding}
+
+
+def offset_table(*loops: tuple[int, int]) -> Value:
+    """The offsets that nested loops of (count, step) visit. A window may be huge, so they wait for the memory check."""
+    moving = tuple(loop for loop in loops if loop[0] != 1) or ((1, 0),)
+
+    def compute() -> NDArray[np.intp]:
+        return reduce(np.add.outer, [np.arange(count, dtype=np.intp) * step for count, step in moving])
+
+    table = Value(_OFFSET, (math.prod(count for count, _ in loops),))
+    table.constant = Computed(("offsets", moving), table.nbytes, compute)
+    return table
 
 
 def band_rows(rows: Axis, staged_row_bytes: int, least: int = 1, multiple: int = 1) -> int:
