@@ -45,6 +45,7 @@ from kernels.tile cimport (
     clear,
     multiply_tile,
     multiply_tile_in_pairs,
+    panel_offset,
     panel_vectors,
     sums_t,
     tile_pixels,
@@ -141,7 +142,7 @@ cdef inline void _multiply_panels(const sums_t* kind, Product* product, const ch
                                   Py_ssize_t layout) noexcept nogil:
     cdef Py_ssize_t groups = product.runs.count * (<size_t>product.runs.run_bytes // GROUP_BYTES)
     cdef int vectors
-    product.following = packed + <size_t>product.to.channel // v.LANES * (v.VECTOR_BYTES + groups * weight_bytes(kind))
+    product.following = packed + panel_offset(kind, product.to.channel, groups)
     while product.to.channel < product.to.end_channel:
         vectors = panel_vectors(product.to.end_channel - product.to.channel)
         product.biases, product.runs.weight_step = product.following, vectors * weight_bytes(kind)

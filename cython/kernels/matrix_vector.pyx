@@ -29,6 +29,7 @@ from kernels.tile cimport (
     load_biases,
     load_weights,
     multiply_add,
+    panel_offset,
     panel_vectors,
     prefetch_weights,
     sums_t,
@@ -78,8 +79,7 @@ cdef inline void _panels(const sums_t* kind, const MatrixVector* p, char** opera
         if sums_t is v.f32 and p.arithmetic.layout == COLUMNS:
             biases, panel, step = operands[BIAS] + 4 * to.channel, packed + 4 * to.channel, to.step
         else:
-            biases = packed + <size_t>to.channel // v.LANES * (
-                v.VECTOR_BYTES + <size_t>run_bytes // GROUP_BYTES * weight_bytes(kind))
+            biases = packed + panel_offset(kind, to.channel, <size_t>run_bytes // GROUP_BYTES)
             panel, step = biases + vectors * v.VECTOR_BYTES, vectors * weight_bytes(kind)
         if vectors == v.TILE_VECTORS:
             _panel(kind, to, inputs, run_bytes, biases, panel, step, v.TILE_VECTORS)

@@ -50,6 +50,11 @@ cdef inline Py_ssize_t weight_bytes(const sums_t* _kind) noexcept nogil:
         return v.LANES * v.DOT_GROUP
 
 
+cdef inline Py_ssize_t panel_offset(const sums_t* kind, Py_ssize_t channel, Py_ssize_t groups) noexcept nogil:
+    """In the packed weights, of the panel that starts at this channel."""
+    return <size_t>channel // v.LANES * (v.VECTOR_BYTES + groups * weight_bytes(kind))
+
+
 cdef inline void prefetch_weights(const char* panel, const int size) noexcept nogil:
     """For few pixels, which use up so many bytes sooner than the hardware would fetch them."""
     cdef int line

@@ -146,7 +146,10 @@ def _of_complex(op: Site, name: str) -> Lowering:
 
     def lower(work: Work) -> None:
         real, imaginary = parts_of(work, source)
-        work.compute({"REAL": real, "IMAG": imaginary, "COMPLEX_ABS": real.apply("hypot", imaginary)}[name], output)
+        if name == "COMPLEX_ABS":
+            work.compute(real.apply("hypot", imaginary), output)
+        else:
+            work.compute(real if name == "REAL" else imaginary, output)
 
     return lower
 

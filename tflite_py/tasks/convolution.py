@@ -81,7 +81,8 @@ class Convolution(Filter):
         window, batch = self._simplest_window()
         y, x, channels = window
         group = 1 if self.is_float else kernels.packing.DOT_GROUP
-        run_offsets, run_pixels = _runs(window, channels * _GROUP_BYTES // group)
+        pixel_bytes = channels * _GROUP_BYTES // group
+        run_offsets, run_pixels = _runs(window, pixel_bytes)
         shape = {"channels": self.out_channels, "run_count": run_offsets.size, "run_length": run_pixels * channels}
         run_bytes = -(-run_pixels * channels // group) * _GROUP_BYTES
         is_vector = y.outputs == x.outputs == run_offsets.size == 1 and not window.is_padded
@@ -98,7 +99,7 @@ class Convolution(Filter):
             kernel = kernels.matrix_vector.multiply(self.is_float, arithmetic=arithmetic, run_bytes=run_bytes)
             scratch_bytes, is_by_panels = 0 if self.is_float else run_bytes + _WIDEST_VECTOR_BYTES, True
         else:
-            band, scratch_bytes = self._staging(window, channels * _GROUP_BYTES // group)
+            band, scratch_bytes = self._staging(window, pixel_bytes)
             kernel = kernels.convolution.convolve(
                 self.is_float,
                 arithmetic=arithmetic,
